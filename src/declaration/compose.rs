@@ -1,14 +1,14 @@
-//! Compose files: their containers, and the local files that they mount.
+//! Compose files: their containers, the ports that they publish, and the local files that they mount.
 
 use std::path::Path;
 
 use serde_json::json;
 
-use super::decode::{Context, Decode, schema_as};
+use super::decode::{Context, Decode, Located, schema_as};
 use super::files::{LocalFile, resolve};
-use super::node::Node;
+use super::node::{Node, Pair};
 use super::{limits, yaml};
-use crate::model::{Diagnostic, Span};
+use crate::model::{Diagnostic, Published, Span};
 
 #[derive(Clone, Debug)]
 pub struct Compose {
@@ -16,6 +16,8 @@ pub struct Compose {
     /// The keys of its `services`.
     pub containers: Vec<String>,
     pub mounts: Vec<Mount>,
+    /// What each container opens on the server's own addresses.
+    pub published: Vec<(String, Located<Published>)>,
 }
 
 /// A local file that is bind-mounted by a relative path. A mounted folder gives one for each file in it.
@@ -51,8 +53,21 @@ impl Decode for Compose {
                 }
             }
         }
-        Some(Self { file, containers: services.iter().map(|service| service.key.clone()).collect(), mounts })
+        let containers = services.iter().map(|service| service.key.clone()).collect();
+        Some(Self { file, containers, mounts, published: services.iter().flat_map(published).collect() })
     }
+}
+
+fn published(container: &Pair) -> Vec<(String, Located<Published>)> {
+    let on_host = container.value.get("network_mode").filter(|mode| mode.as_str() == Some("host"));
+    let ports =
+        container.value.get("ports").map(Node::items).unwrap_or_default().iter().filter_map(|entry| {
+            let field = |name| entry.get(name).and_then(Node::as_str);
+            let ports = Published::of(entry.as_str().or(field("target"))?, field("protocol"))?;
+            Some(Located::new(ports, &entry.span))
+        });
+    let all = ports.chain(on_host.map(|mode| Located::new(Published::ALL, &mode.span)));
+    all.map(|ports| (container.key.clone(), ports)).collect()
 }
 
 schema_as!(Compose, json!({"type": "string"}));

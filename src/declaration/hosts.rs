@@ -54,7 +54,7 @@ impl Scalar for Host {
         "`@`, one label or a full name, perhaps with a `/path`, and no scheme, port or `*`";
 
     fn parse(text: &str) -> Option<Self> {
-        let (name, path) = HostName::split(text).filter(|(_, path)| !path.contains('*'))?;
+        let (name, path) = HostName::split(text).filter(|(_, path)| !path.contains(['*', '`']))?;
         let path = path.trim_end_matches('/');
         Some(Self { name, path: (!path.is_empty()).then(|| path.to_owned()) })
     }

@@ -119,6 +119,17 @@ impl<'a, 'f> Fields<'a, 'f> {
         }
     }
 
+    /// Reports a safeguard that has nothing under it, as when its lines are commented out. Taking that
+    /// for absent would switch it off in silence.
+    pub fn not_left_empty(&mut self, name: &str, needs: &str) {
+        let is_empty = |pair: &&Pair| pair.key == name && matches!(pair.value.kind, Kind::Empty);
+        if let Some(pair) = self.node.pairs().iter().find(is_empty) {
+            let subject = self.cx.under(name, |cx| cx.subject());
+            let hint = format!("to do without it, remove `{name}:` too");
+            self.cx.error(&pair.key_span, format!("{subject} needs {needs}"), hint);
+        }
+    }
+
     pub fn needs(&mut self, name: &str, other: &str) {
         if !self.has(other) {
             self.forbid(

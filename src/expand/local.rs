@@ -2,7 +2,7 @@
 
 use super::aws;
 use super::context::Cx;
-use crate::declaration::Generate;
+use crate::declaration::{Generate, Reference};
 use crate::model::kinds::local::{PROTECTION, SECRET};
 use crate::model::{Address, Diagnostic, Expr, RemoteId, Resource, Role};
 
@@ -24,6 +24,10 @@ pub fn outputs(cx: &mut Cx<'_, '_>) {
 pub fn exports(cx: &mut Cx<'_, '_>) {
     for (name, text) in &cx.scope.exports {
         let value = cx.plain_text(text, None);
+        let own = |reference: &Reference| reference.path.first().is_some_and(|root| root != "platform");
+        if cx.is_internal(text) && text.references().all(own) {
+            cx.needs_shared_network("this gives the platform an internal address", &text.span);
+        }
         cx.define(format!("exports.{name}"), value);
     }
 }

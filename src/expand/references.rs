@@ -3,7 +3,7 @@
 use super::context::Cx;
 use super::{aws, keys};
 use crate::declaration::{Entry, Part, Reference, Scope, Text};
-use crate::model::{Block, Diagnostic, Expr, Value, did_you_mean};
+use crate::model::{Block, Diagnostic, Expr, Span, Value, did_you_mean};
 
 const ROOTS: &[&str] = &[
     "apps",
@@ -133,6 +133,12 @@ impl Cx<'_, '_> {
     }
 
     fn within_reach(&mut self, output: Output, reference: &Reference, consumer: Option<&Consumer>) -> Expr {
+        if output.reach != Reach::Anywhere && self.target(reference).0.name != self.scope.name {
+            self.needs_shared_network(
+                &format!("`{reference}` is an address on the shared network"),
+                &reference.span,
+            );
+        }
         if let Reach::Server(Some(theirs)) = &output.reach
             && let Some(ours) = consumer.and_then(|consumer| consumer.server.as_ref())
             && ours != theirs
@@ -146,6 +152,14 @@ impl Cx<'_, '_> {
             );
         }
         output.expr
+    }
+
+    /// Reports that an internal address would have to cross from or to the org's own network.
+    pub fn needs_shared_network(&mut self, because: &str, span: &Span) {
+        if self.has_own_network() && !self.scope.is_broken("network") {
+            let message = format!("{because}, and `{}` has a network of its own", self.scope.name);
+            self.error(span, message, "use a public URL, or give the org `network: shared`");
+        }
     }
 
     fn variable(&mut self, name: &str, reference: &Reference) -> Expr {

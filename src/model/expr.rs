@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
+use sha2::{Digest, Sha256};
 
 use super::{Address, Block, Value, sha256_hex};
 
@@ -51,6 +52,8 @@ pub enum Expr {
     Map(BTreeMap<String, Expr>),
     /// The hex SHA-256 of the value's text.
     Sha256(Box<Expr>),
+    /// The first 128 bits of that digest, as a decimal number.
+    Digits(Box<Expr>),
     /// A value that this run cannot have, such as an unset variable. It blocks its resource.
     Unavailable {
         block: Block,
@@ -91,10 +94,8 @@ impl Expr {
                 let pairs = entries.keys().cloned().zip(values.iter().map(|value| value.expose().clone()));
                 join(&values, Json::Object(pairs.collect()))
             }),
-            Self::Sha256(inner) => inner.eval(lookup).map(|value| {
-                let digest = sha256_hex(value.expose_text());
-                if value.is_sensitive() { Value::secret(digest) } else { Value::plain(digest) }
-            }),
+            Self::Sha256(inner) => inner.eval(lookup).map(|value| digest_of(&value, sha256_hex)),
+            Self::Digits(inner) => inner.eval(lookup).map(|value| digest_of(&value, sha256_digits)),
             Self::Unavailable { block, .. } => Err(Missing::Blocked(block.clone())),
         }
     }
@@ -136,6 +137,7 @@ impl Expr {
             Self::List(_) => json!({ "list": children() }),
             Self::Map(entries) => json!({ "keys": entries.keys().collect::<Vec<_>>(), "map": children() }),
             Self::Sha256(_) => json!({ "sha256": children() }),
+            Self::Digits(_) => json!({ "digits": children() }),
             Self::Unavailable { .. } => Json::Null,
         }
     }
@@ -145,9 +147,18 @@ impl Expr {
             Self::Value(_) | Self::Ref(_) | Self::Unavailable { .. } => Vec::new(),
             Self::Concat(items) | Self::List(items) => items.iter().collect(),
             Self::Map(entries) => entries.values().collect(),
-            Self::Sha256(inner) => vec![inner],
+            Self::Sha256(inner) | Self::Digits(inner) => vec![inner],
         }
     }
+}
+
+fn digest_of(value: &Value, hash: fn(String) -> String) -> Value {
+    let digest = hash(value.expose_text());
+    if value.is_sensitive() { Value::secret(digest) } else { Value::plain(digest) }
+}
+
+fn sha256_digits(text: String) -> String {
+    Sha256::digest(text).iter().take(16).fold(0, |number, byte| number << 8 | u128::from(*byte)).to_string()
 }
 
 /// A block outweighs an unknown: waiting for the one would not clear the other.

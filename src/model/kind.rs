@@ -38,6 +38,8 @@ pub struct Description {
     pub replaces: FieldNames,
     /// The fields that the vendor does not give back, which are compared with state instead.
     pub unreadable: FieldNames,
+    /// The fields that only guide a read or a create, and are never compared with what exists.
+    pub uncompared: FieldNames,
     /// The fields whose change needs no new deployment of what this feeds.
     pub inert: FieldNames,
     /// The fields whose change may change any output but the id.
@@ -54,6 +56,8 @@ pub struct Description {
     pub kept: Option<&'static str>,
     /// A replacement is created, and its users moved to it, before the old one goes. Keys always are.
     pub create_first: bool,
+    /// Writing one interrupts what other steps talk to, so they all wait for it.
+    pub runs_first: bool,
     pub repeat: Repeat,
     /// Ready steps that agree on this field reach the driver together, one batch at a time.
     pub batch_by: Option<&'static str>,
@@ -98,6 +102,7 @@ impl Description {
         locators: &[],
         replaces: &[],
         unreadable: &[],
+        uncompared: &[],
         inert: &[],
         outputs_follow: &[],
         runs_code: false,
@@ -106,6 +111,7 @@ impl Description {
         update_may_lose_data: false,
         kept: None,
         create_first: false,
+        runs_first: false,
         repeat: Repeat::Duplicates,
         batch_by: None,
         lease: None,

@@ -21,6 +21,8 @@ pub enum Claim {
     Unmarked,
     /// Objects of its kind have no place for one.
     Unmarkable,
+    /// It is there for anyone to use, so it is neither adopted nor deleted.
+    Shared,
 }
 
 #[derive(Debug, Clone)]
@@ -92,8 +94,18 @@ impl Mark {
 
     /// Whether `text` bears the mark of any resource of this scope.
     pub fn is_sibling(&self, text: &str) -> bool {
-        let scope = format!("{}/{}/", self.platform, self.address.scope);
-        Self::owner_in(text).is_some_and(|owner| owner.starts_with(&scope))
+        Self::scope_in(text) == Some(&self.scope())
+    }
+
+    /// The platform and the scope, as a mark spells them.
+    pub fn scope(&self) -> String {
+        format!("{}/{}", self.platform, self.address.scope)
+    }
+
+    /// The [`Self::scope`] of the mark in `text`.
+    pub fn scope_in(text: &str) -> Option<&str> {
+        let owner = Self::owner_in(text)?;
+        owner.get(..owner.match_indices('/').nth(1)?.0)
     }
 
     pub fn says_adopted(text: &str) -> bool {

@@ -12,6 +12,7 @@ mod kind;
 pub mod kinds;
 mod mark;
 mod observation;
+mod ports;
 mod record;
 mod release;
 mod repair;
@@ -24,4 +25,5 @@ pub use self::{address::*, check::*, driver::*, error::*, expr::*, kind::*, mark
 pub use self::{observation::*, record::*, release::*, repair::*, resource::*, value::*};
 pub use diagnostic::{Diagnostic, SourceFile, Span, did_you_mean, is_obeyed, printable};
 pub use encoding::normalised_text;
+pub use ports::Published;
 pub use scope::{Names, ScopeName, is_dns_label};

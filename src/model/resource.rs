@@ -25,6 +25,8 @@ pub struct Resource {
     pub gates: Vec<Ref>,
     /// For a way in, the output without which it can be written but leads nowhere.
     pub works_once: Option<Box<Ref>>,
+    /// The guards whose decision this one replaces. It is written only once all that is leaving them has left.
+    pub overrides: Vec<Address>,
     pub renamed_from: Option<Address>,
     /// The object to adopt, where its name would not find it.
     pub adoptee: Option<RemoteId>,
@@ -57,6 +59,7 @@ impl Resource {
             edges: Edges::default(),
             gates: Vec::new(),
             works_once: None,
+            overrides: Vec::new(),
             renamed_from: None,
             adoptee: None,
             sticky: Vec::new(),

@@ -85,7 +85,12 @@ pub fn changes(
             to,
         })
     };
-    names.into_iter().filter(|field| resource.may_write(field)).filter_map(change).collect()
+    let is_compared = |field: &str| live.is_none() || !names_field(kind.uncompared, field);
+    names
+        .into_iter()
+        .filter(|field| resource.may_write(field) && is_compared(field))
+        .filter_map(change)
+        .collect()
 }
 
 /// Whether the mark on our object is not the one that it should bear.
@@ -93,6 +98,6 @@ pub fn changes_mark(live: &Object, adopted: bool) -> bool {
     match live.claim {
         Claim::Ours { outdated, adopted: says, .. } => outdated || adopted && !says,
         Claim::Unmarked | Claim::Other(_) => true,
-        Claim::Unmarkable => false,
+        Claim::Unmarkable | Claim::Shared => false,
     }
 }

@@ -242,7 +242,7 @@ impl<'a> Planner<'a> {
         record.holds_data = case.resource.holds_data;
         record.moved_from = None;
         record.unsure.retain(|field| !case.resource.may_write(field));
-        if record.phase == Phase::Deleting {
+        if record.phase == Phase::Deleting || live.claim == Claim::Shared {
             record.phase = Phase::Live;
         }
         if case.record.is_none_or(|stored| !stored.is_stored_as(&record)) {

@@ -48,6 +48,7 @@ fn pick(kind: Kind, record: Option<&Record>, objects: &[&Object]) -> Option<usiz
         .or_else(|| first(&|object| record.is_some_and(|record| bears_intent(record, object))))
         .or_else(|| sole(&is_marked))
         .or_else(|| first(&|object| intended.is_some() && object.claim == Claim::Unmarkable))
+        .or_else(|| first(&|object| object.claim == Claim::Shared))
 }
 
 fn is_twin(kind: Kind, record: Option<&Record>, ours: Option<&Object>, object: &Object) -> bool {

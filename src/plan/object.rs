@@ -24,6 +24,9 @@ impl<'a> Planner<'a> {
             };
             return self.adopt(case, other).map(Some);
         };
+        if live.claim == Claim::Shared {
+            return Ok(None);
+        }
         let changes = changes(case.resource, &case.wanted, Some(live), case.record);
         if changes.iter().any(|change| kind.locates(&change.field))
             && let Some(other) = self.in_the_way(case, waits_for)?

@@ -99,6 +99,8 @@ impl Planner<'_> {
         for rider in riders.keys().filter_map(|rider| self.nodes.removal.get(rider)) {
             self.nodes.all[*rider].step.work = Work::Forget;
         }
+        edges.extend(self.leavers_before_overrides());
+        edges.extend(self.interruptions_first(&edges));
         let graph = acyclic(self.nodes.all.len(), edges);
         self.spread_blocks(&graph, &riders);
         self.warnings.extend(self.gaps(&self.nodes.all));
@@ -244,6 +246,34 @@ impl Planner<'_> {
             );
         }
         edges
+    }
+
+    /// What leaves a guard is still behind it until its own step is done.
+    fn leavers_before_overrides(&self) -> Vec<Edge> {
+        let mut edges = Vec::new();
+        for (address, &node) in &self.nodes.forward {
+            for guard in self.wanted(address).into_iter().flat_map(|resource| &resource.overrides) {
+                let leaves =
+                    |user: &&Address| self.wanted(user).is_none_or(|it| !it.edges.after.contains(guard));
+                let leavers = self.users_of(guard).filter(leaves).flat_map(|user| self.nodes.settling(user));
+                edges.extend(leavers.map(|leaver| (Rank::Vacated, leaver, node)));
+            }
+        }
+        edges
+    }
+
+    /// A step that is blocked interrupts nothing, so nothing waits for it.
+    fn interruptions_first(&self, edges: &[Edge]) -> Vec<Edge> {
+        let Nodes { all, forward, .. } = &self.nodes;
+        let interrupts =
+            |(address, node): &(&Address, &usize)| address.kind.runs_first && all[**node].block.is_none();
+        let Some((_, &first)) = forward.iter().find(interrupts) else { return Vec::new() };
+        let needed = edges.iter().filter(|(rank, ..)| *rank == Rank::Needed);
+        let preceded: BTreeSet<usize> = needed.map(|(_, _, second)| *second).collect();
+        (0..all.len())
+            .filter(|node| !preceded.contains(node))
+            .map(|node| (Rank::Needed, first, node))
+            .collect()
     }
 
     /// Ties the platform's first steps to the orgs' last.

@@ -83,6 +83,9 @@ impl<'a> Planner<'a> {
         self.retire_twins(address, &record.fields, &identity.twins);
         let Some(held) = self.held(address) else { return Node::new(step) };
         match identity.ours {
+            Some(live) if live.claim == Claim::Shared => {
+                return Node::new(Step::new(address, Action::Forget, Work::Forget).because("it is shared"));
+            }
             Some(live) => {
                 held.id = Some(live.id.clone());
                 held.learn(&live.outputs, &live.notes);

@@ -1,12 +1,13 @@
 //! What a visitor to a public host gets: DNS, then Cloudflare, then Coolify's proxy, then the app.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::cloudflare::{Cloudflare, Resolution};
-use super::coolify::{Coolify, Served};
+use super::coolify::{Arrival, Coolify, Served, Stop};
 use super::exchange::{Reply, Request};
 use super::faults::Status;
 use super::seed::Seed;
@@ -15,7 +16,39 @@ use super::seed::Seed;
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Action {
     Serving { host: String, path: Option<String> },
+    Visit(Visit),
     Answer { name: String, status: Option<Status>, text: Option<String> },
+}
+
+const VISITOR: Ipv4Addr = Ipv4Addr::new(198, 51, 100, 7);
+const CLOUDFLARE: Ipv4Addr = Ipv4Addr::new(173, 245, 48, 7);
+const CONNECTOR: Ipv4Addr = Ipv4Addr::new(10, 0, 1, 7);
+const NEIGHBOUR: Ipv4Addr = Ipv4Addr::new(10, 0, 9, 7);
+
+/// One request to a public host.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Visit {
+    host: String,
+    path: Option<String>,
+    way: Way,
+    /// Whether it uses `http://`.
+    plain: bool,
+    /// Whether the visitor has passed Access.
+    signed_in: bool,
+    headers: BTreeMap<String, String>,
+}
+
+#[derive(Default, Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Way {
+    /// Wherever the host's DNS record leads.
+    #[default]
+    Dns,
+    /// From the internet to the server's own address.
+    Server,
+    /// From a container on the server to its proxy.
+    Container,
 }
 
 /// What running apps answer, by their names in Coolify.
@@ -61,26 +94,72 @@ pub struct Edge<'a> {
 impl Edge<'_> {
     /// The running container that a request arrives at, or the reply of whatever stops it.
     pub fn reach(&self, host: &str, path: &str) -> Result<Served, Reply> {
-        // Visitors use HTTPS, but a tunnel hands their requests to the proxy as plain HTTP.
-        let https = !self.arrives_by_tunnel(host, path)?;
-        match self.coolify.serving(host, path, https) {
-            None => Err(text(404, "404 page not found")),
-            Some(app) if app.redirects_to_https && !https => Err(redirect(format!("https://{host}{path}"))),
-            Some(app) => Ok(app),
-        }
+        self.follow(&Visit { host: host.to_owned(), path: Some(path.to_owned()), ..Visit::default() })
     }
 
-    fn arrives_by_tunnel(&self, host: &str, path: &str) -> Result<bool, Reply> {
-        if !self.behind_cloudflare && !self.cloudflare.has_zone_for(host) {
-            return Ok(false);
-        }
-        match self.cloudflare.resolve(host, path) {
-            Resolution::NoSuchHost => Err(text(530, &format!("{host} does not resolve"))),
-            Resolution::Unreachable(reason) => Err(text(502, &format!("{host} is unreachable: {reason}"))),
-            Resolution::Access => {
-                Err(redirect(format!("https://sandbox.cloudflareaccess.com/cdn-cgi/access/login/{host}")))
+    fn follow(&self, visit: &Visit) -> Result<Served, Reply> {
+        self.coolify.serve(self.arrival(visit)?).map_err(|stop| match stop {
+            Stop::Status(404) => text(404, "404 page not found"),
+            Stop::Status(status) => text(status, "the proxy did not pass the request on"),
+            Stop::Redirect(location) => redirect(location),
+        })
+    }
+
+    /// The request as Coolify's proxy gets it.
+    fn arrival(&self, visit: &Visit) -> Result<Arrival, Reply> {
+        let (host, path) = (&visit.host, visit.path.clone().unwrap_or_else(|| "/".to_owned()));
+        let sent = visit.headers.iter().map(|(name, value)| (name.to_lowercase(), value.clone()));
+        let headers = [("host".to_owned(), host.clone())].into_iter().chain(sent).collect();
+        let mut request = Arrival { source: VISITOR, is_tls: !visit.plain, path, headers };
+        let resolution = match visit.way {
+            Way::Container => return Ok(Arrival { source: NEIGHBOUR, ..request }),
+            Way::Dns if self.behind_cloudflare || self.cloudflare.has_zone_for(host) => {
+                self.cloudflare.resolve(host, &request.path, visit.signed_in)
             }
-            Resolution::Origin { via_tunnel } => Ok(via_tunnel),
+            Way::Dns | Way::Server => return Ok(request),
+        };
+        let mut set = |name: &str, value: String| request.headers.insert(name.to_owned(), value);
+        let (source, is_tls) = match resolution {
+            Resolution::NoSuchHost => return Err(text(530, &format!("{host} does not resolve"))),
+            Resolution::Unreachable(reason) => {
+                return Err(text(502, &format!("{host} is unreachable: {reason}")));
+            }
+            Resolution::Access => {
+                return Err(redirect(format!(
+                    "https://sandbox.cloudflareaccess.com/cdn-cgi/access/login/{host}"
+                )));
+            }
+            Resolution::Address { proxied: false } => return Ok(request),
+            Resolution::Address { proxied: true } => (CLOUDFLARE, !visit.plain),
+            Resolution::Tunnel { host_header } => {
+                if let Some(header) = host_header {
+                    set("x-forwarded-host", host.clone());
+                    set("host", header);
+                }
+                (CONNECTOR, false)
+            }
+        };
+        // Cloudflare adds to a visitor's `X-Forwarded-For`, and passes on the forwarded headers that it does not set.
+        let scheme = if visit.plain { "http" } else { "https" };
+        set("x-forwarded-proto", scheme.to_owned());
+        set("cf-visitor", json!({ "scheme": scheme }).to_string());
+        set("cf-connecting-ip", VISITOR.to_string());
+        let claimed = set("x-forwarded-for", VISITOR.to_string());
+        claimed.and_then(|claimed| set("x-forwarded-for", format!("{claimed},{VISITOR}")));
+        Ok(Arrival { source, is_tls, ..request })
+    }
+
+    /// The status of the answer, with the container that gave it and the headers that it saw, or else any `location`.
+    pub fn visit(&self, visit: &Visit) -> Value {
+        match self.follow(visit) {
+            Ok(app) => {
+                json!({ "status": self.pages.answer(&app).status, "name": app.name, "headers": app.headers })
+            }
+            Err(reply) => {
+                let location =
+                    reply.headers.iter().find(|(name, _)| name == "location").map(|(_, value)| value);
+                json!({ "status": reply.status, "location": location })
+            }
         }
     }
 

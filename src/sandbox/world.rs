@@ -132,6 +132,7 @@ impl World {
                 edge::Action::Serving { host, path } => {
                     self.edge().serving(&host, path.as_deref().unwrap_or("/"))
                 }
+                edge::Action::Visit(visit) => self.edge().visit(&visit),
                 edge::Action::Answer { name, status, text } => {
                     self.pages.force(name, status, text);
                     json!({})

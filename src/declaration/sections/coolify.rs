@@ -4,12 +4,15 @@ use super::Access;
 use super::prelude::*;
 use crate::declaration::compose::Compose;
 use crate::declaration::hosts::Host;
+use crate::model::kinds::coolify::NO_PORT;
 use crate::model::{Diagnostic, Span};
 
 choices! {
     pub enum BuildPack: "a way to build" {
         Nixpacks = "nixpacks", Railpack = "railpack", Static = "static", Dockerfile = "dockerfile",
     }
+
+    pub enum Network: "a kind of network" { Own = "own", Shared = "shared" }
 
     pub enum Engine: "a database engine" {
         Postgres = "postgres", Redis = "redis", Mysql = "mysql", Mariadb = "mariadb", Mongodb = "mongodb",
@@ -169,6 +172,7 @@ impl Rules for App {
             );
         }
         fields.needs("access", "hosts");
+        fields.not_left_empty("access", "`emails` or `domains`");
         fields.needs("verify", "hosts");
     }
 
@@ -179,6 +183,12 @@ impl Rules for App {
         let volumes = self.volumes.values().map(|volume| (volume.path.to_string(), &volume.path.span));
         let files = self.files.iter().map(|(path, file)| (path.clone(), &file.span));
         check_distinct("mount path", volumes.chain(files), cx);
+        if let Some(access) = &self.access {
+            let served = self.port.as_ref().map_or(NO_PORT, |port| port.value);
+            for published in self.ports.iter().filter(|port| port.container == served) {
+                cx.report(around_access(&format!("port {served}"), &published.span, access));
+            }
+        }
         if let (Some(verify), Some(access)) = (&self.verify, &self.access) {
             let path = verify.path.as_ref().map_or("/", |path| path.as_str());
             if !access.public_paths.iter().any(|public| path.starts_with(public.trim_end_matches('*'))) {
@@ -187,6 +197,13 @@ impl Rules for App {
             }
         }
     }
+}
+
+fn around_access(what: &str, span: &Span, access: &Access) -> Diagnostic {
+    Diagnostic::error(format!("this publishes {what} on the server, where Access does not guard it"))
+        .at(span)
+        .also(&access.span, "Access is asked for here")
+        .hint("publish only ports that the hosts do not lead to, or remove `access`")
 }
 
 fn check_image(image: Option<&Text>, cx: &mut Context) {
@@ -222,6 +239,10 @@ impl Rules for Volume {
 }
 
 impl Rules for Database {
+    fn check_fields(fields: &mut Fields) {
+        fields.not_left_empty("backup", "`schedule`");
+    }
+
     fn check_values(&mut self, cx: &mut Context) {
         check_image(self.image.as_ref(), cx);
         if self.runtime_role && *self.engine != Engine::Postgres {
@@ -237,6 +258,7 @@ impl Rules for Service {
     fn check_fields(fields: &mut Fields) {
         fields.exactly_one("compose", "type");
         fields.needs("access", "hosts");
+        fields.not_left_empty("access", "`emails` or `domains`");
     }
 
     fn check_values(&mut self, cx: &mut Context) {
@@ -245,6 +267,16 @@ impl Rules for Service {
             let error = Diagnostic::error(format!("{} has no container `{container}`", compose.file.name));
             let error = error.at(&hosts.span).hint(format!("it has: {}", compose.containers.join(", ")));
             cx.report(error.suggest(container, &compose.containers));
+        }
+        let Some(access) = &self.access else { return };
+        for (container, published) in &compose.published {
+            let Some(hosts) = self.hosts.get(container) else { continue };
+            let port = hosts.port.as_ref().map(|port| port.value);
+            if published.exposes(port) {
+                let what =
+                    port.map_or_else(|| format!("a port of `{container}`"), |port| format!("port {port}"));
+                cx.report(around_access(&what, &published.span, access));
+            }
         }
     }
 }

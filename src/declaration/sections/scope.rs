@@ -1,7 +1,7 @@
 //! The sections that the platform and every org take.
 
 use super::prelude::*;
-use super::{App, Auth, Aws, Bucket, Database, DnsRecord, Image, KvNamespace, RateLimit};
+use super::{App, Auth, Aws, Bucket, Database, DnsRecord, Image, KvNamespace, Network, RateLimit};
 use super::{Secret, Service, Stack, Worker};
 use crate::declaration::text::Body;
 
@@ -24,6 +24,8 @@ records! {
         pub dns: Vec<DnsRecord>,
         /// Cloudflare rate-limit rules in the scope's `domain`.
         pub rate_limits: BTreeMap<String, Entry<RateLimit>> where Name,
+        /// `shared` puts an org's containers on the server's common network instead of their `own`. Orgs only.
+        pub network: Option<Located<Network>>,
         /// Coolify applications.
         pub apps: BTreeMap<String, Entry<App>> where Label,
         /// Coolify databases.

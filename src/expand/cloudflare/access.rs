@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::zone_active;
+use super::{proof, zone_active};
 use crate::declaration::{Access, Located};
 use crate::expand::context::Cx;
 use crate::expand::coolify;
 use crate::expand::hosts::{Site, Target};
-use crate::model::kinds::cloudflare::{ACCESS_APP, ACCESS_POLICY};
-use crate::model::{Address, Resource, Span, Value};
+use crate::model::kinds::cloudflare::{ACCESS_APP, ACCESS_POLICY, INGRESS};
+use crate::model::{Address, Diagnostic, Resource, Span, Value};
 
 const DEFAULT_SESSION: Duration = Duration::from_secs(24 * 3600);
 
@@ -20,13 +20,15 @@ pub fn guards(cx: &Cx<'_, '_>, host: &str) -> Vec<Address> {
 }
 
 /// A host may resolve already, or go on resolving for another app. So the container itself waits
-/// for Access, and Access stays until the container has let go of the host.
+/// for Access, and Access stays until the container has let go of the host. The container also waits
+/// for the tunnel to send the proof that it will ask for.
 pub fn hold_back_deployments(cx: &mut Cx<'_, '_>) {
     for site in cx.sites().iter().filter(|site| site.access.is_some() && site.zone.is_some()) {
         let guard = cx.address(&ACCESS_APP, site.place());
+        let rule = proof(cx, site).map(|_| cx.address(&INGRESS, site.place()));
         let deployment = coolify::deployment(&site.scope, site.target);
         if let Some(deployment) = deployment.and_then(|it| cx.all.desired.resources.get_mut(&it)) {
-            deployment.edges.after.insert(guard);
+            deployment.edges.after.extend([guard].into_iter().chain(rule));
         }
     }
 }
@@ -94,7 +96,12 @@ fn open(cx: &mut Cx<'_, '_>, owner: &str, former: Option<String>, access: &Acces
         }
         for site in sites.iter().filter(below) {
             let place = format!("{}{path}", site.host);
-            if places.insert(place.clone()) {
+            if let Some(other) = guarded_for_another(cx, sites, &place) {
+                let message = format!("this would open {place}, which `{}` guards", other.declared());
+                let error =
+                    Diagnostic::error(message).at(&declared.span).also(&other.span, "it answers there");
+                cx.report(error.hint("list the path in that one's `public_paths` instead"));
+            } else if places.insert(place.clone()) {
                 cx.add(application(cx, site, place, &policy, &declared.span));
             }
         }
@@ -102,12 +109,26 @@ fn open(cx: &mut Cx<'_, '_>, owner: &str, former: Option<String>, access: &Acces
     cx.add(policy);
 }
 
+/// The guarded site that answers at `place`, unless it is among the owner's `own`.
+fn guarded_for_another<'a>(cx: &Cx<'_, 'a>, own: &[Site<'_>], place: &str) -> Option<Site<'a>> {
+    let sites = cx.sites();
+    let answering = enclosing(place).find_map(|outer| sites.iter().find(|site| site.place() == outer))?;
+    let is_own = own.iter().any(|site| site.place() == answering.place());
+    (answering.access.is_some() && !is_own).then(|| answering.clone())
+}
+
+/// The place itself, and then each shorter path on its host.
+fn enclosing(place: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(place), |inner| Some(inner.rsplit_once('/')?.0))
+}
+
 fn application(cx: &Cx<'_, '_>, site: &Site<'_>, place: String, policy: &Resource, span: &Span) -> Resource {
     let mut app = Resource::new(cx.address(&ACCESS_APP, &place), &policy.declared, span)
-        .field("domain", place)
+        .field("domain", place.as_str())
         .field("policies", vec![policy.address.id()])
         .after([policy.address.clone()]);
     app.gates.extend(zone_active(site));
+    app.overrides = enclosing(&place).map(|outer| cx.address(&ACCESS_APP, outer)).collect();
     app
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{access, dns, in_zone, tunnel, zone};
 use crate::expand::context::Cx;
+use crate::expand::coolify;
 use crate::expand::hosts::{Site, Target};
 use crate::model::kinds::cloudflare::{DNS_RECORD, INGRESS};
 use crate::model::{Address, Expr, Ref, Resource};
@@ -24,6 +25,17 @@ pub fn routing(cx: &Cx<'_, '_>, site: &Site<'_>) -> Vec<Address> {
     [record].into_iter().chain(rule).filter(|_| site.zone.is_some()).collect()
 }
 
+/// The `Host` header by which the proxy knows that a request for a guarded site came through the tunnel.
+///
+/// It is the one header that a tunnel's rule can set. The secret stands in the place of a port, which the
+/// proxy's routers ignore, so the rule can change before the container does. It follows from the tunnel's
+/// token, whose holder could read it in the rules anyway.
+pub fn proof(cx: &Cx<'_, '_>, site: &Site<'_>) -> Option<Expr> {
+    let (tunnel, _) = tunnel(cx).filter(|_| site.access.is_some())?;
+    let secret = Expr::Concat(vec![tunnel.secret("token").into(), format!(" {}", site.place()).into()]);
+    Some(Expr::Concat(vec![format!("{}:", site.host).into(), Expr::Digits(Box::new(secret))]))
+}
+
 pub fn resources(cx: &mut Cx<'_, '_>) {
     let mut hosts = BTreeSet::new();
     for site in cx.sites() {
@@ -35,8 +47,11 @@ pub fn resources(cx: &mut Cx<'_, '_>) {
                 .field("tunnel", tunnel.id())
                 .field("hostname", site.host.as_str())
                 .field("path", site.path.clone())
-                .field("service", origin(cx, site.target));
-            cx.add(rule.after(guards.clone()));
+                .field("service", origin(cx, site.target))
+                .optional("proof", proof(cx, &site));
+            // The proof is sent only to what has been told to expect it.
+            let owner = coolify::owner(&site.scope, site.target).filter(|_| site.access.is_some());
+            cx.add(rule.after(guards.clone()).after(owner));
         }
         if hosts.insert(site.host.clone())
             && cx.claim(dns::NAME, &site.host, &site.span)

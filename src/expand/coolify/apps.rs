@@ -1,6 +1,8 @@
 //! An app: the application, what is mounted into it, its tasks, its deployment and its check.
 
-use super::{Owner, domains, git, has_tunnel, placed, reach, server_name, text_of, variables, with_limits};
+use super::{
+    Owner, domains, git, has_tunnel, placed, reach, server_name, text_of, variables, way_in, with_limits,
+};
 use crate::declaration::{App, Entry, Text, Verify};
 use crate::expand::context::Cx;
 use crate::expand::hosts::{Site, Target};
@@ -90,7 +92,7 @@ fn application(cx: &mut Cx<'_, '_>, mut resource: Resource, app: &App, sites: &[
     }
     let ports: Vec<_> = app.ports.iter().map(|port| format!("{}:{}", port.server, port.container)).collect();
     resource.holds_data = !app.volumes.is_empty();
-    with_limits(resource, app.limits.as_ref())
+    with_limits(way_in::fields(cx, resource, sites), app.limits.as_ref())
         .field("port", app.port.as_ref().map(|port| port.value))
         .field("ports", (!ports.is_empty()).then_some(ports))
         .field("hosts", domains(cx, sites, None, app.server.as_ref()))

@@ -3,14 +3,16 @@
 mod apps;
 mod databases;
 mod git;
+mod networks;
 mod services;
 mod variables;
+mod way_in;
 
 use super::context::Cx;
 use super::hosts::{Site, Target};
 use super::references::Reach;
 use crate::declaration::{Entry, Limits, LocalFile, Located};
-use crate::model::kinds::coolify::{DEPLOYMENT, PROJECT};
+use crate::model::kinds::coolify::{APP, DEPLOYMENT, PROJECT, SERVICE};
 use crate::model::{Address, Description, Diagnostic, Resource, ScopeName, Span};
 
 /// Coolify refuses a shorter name for a project.
@@ -26,6 +28,8 @@ pub fn outputs(cx: &mut Cx<'_, '_>) {
 
 pub fn resources(cx: &mut Cx<'_, '_>) {
     let scope = cx.scope;
+    way_in::proxy(cx);
+    networks::check(cx);
     scope.apps.iter().for_each(|(key, app)| apps::resources(cx, key, app));
     scope.databases.iter().for_each(|(key, database)| databases::resources(cx, key, database));
     scope.services.iter().for_each(|(key, service)| services::resources(cx, key, service));
@@ -36,6 +40,15 @@ pub fn deployment(scope: &ScopeName, target: Target<'_>) -> Option<Address> {
     match target {
         Target::App(key) => Some(Address::new(scope, &DEPLOYMENT, format!("apps.{key}"))),
         Target::Service { key, .. } => Some(Address::new(scope, &DEPLOYMENT, format!("services.{key}"))),
+        Target::Login => None,
+    }
+}
+
+/// The app or the service that a site leads to.
+pub fn owner(scope: &ScopeName, target: Target<'_>) -> Option<Address> {
+    match target {
+        Target::App(key) => Some(Address::new(scope, &APP, key)),
+        Target::Service { key, .. } => Some(Address::new(scope, &SERVICE, key)),
         Target::Login => None,
     }
 }
@@ -89,12 +102,14 @@ fn placed<T>(
     }
     let project = project(cx, section, &entry.span);
     let noun = kind.name.trim_start_matches("coolify.");
+    let name = cx.remote_name(noun, key, &entry.span);
     let resource = cx
         .entry(kind, section, key, entry)
-        .field("name", cx.remote_name(noun, key, &entry.span))
+        .field("name", name.as_str())
         .field("project", project.id())
         .field("server", server_name(cx, server))
-        .after([project]);
+        .after([project.clone()]);
+    let resource = networks::join(cx, resource, &name, &project, server);
     let former = entry.former();
     let owner = Owner { address: resource.address.clone(), section, former, span: entry.span.clone() };
     (resource, owner)
@@ -128,7 +143,7 @@ fn has_tunnel(cx: &Cx<'_, '_>) -> bool {
     cx.platform.cloudflare.as_ref().is_some_and(|cloudflare| cloudflare.tunnel.is_some())
 }
 
-/// The sites as Coolify's domains, in which a port is the container's. A tunnel ends TLS before the proxy.
+/// The sites as Coolify's domains, in which a port is the container's.
 fn domains(
     cx: &mut Cx<'_, '_>,
     sites: &[Site<'_>],
@@ -144,11 +159,9 @@ fn domains(
             format!("the tunnel reaches only the server `{main}`, so `{}` can have no hosts", own.value);
         cx.error(&first.span, message, "remove `server` or `hosts`");
     }
-    let scheme = if has_tunnel(cx) { "http" } else { "https" };
     let port = port.map(|port| format!(":{port}")).unwrap_or_default();
-    let domain = |site: &Site<'_>| {
-        format!("{scheme}://{}{port}{}", site.host, site.path.as_deref().unwrap_or_default())
-    };
+    let domain =
+        |site: &Site<'_>| format!("https://{}{port}{}", site.host, site.path.as_deref().unwrap_or_default());
     Some(sites.iter().map(domain).collect())
 }
 

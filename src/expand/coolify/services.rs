@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
 
-use super::{domains, placed, server_name, text_of, variables};
+use super::{domains, placed, server_name, text_of, variables, way_in};
 use crate::declaration::{Compose, Entry, Mount, Service};
 use crate::expand::context::Cx;
 use crate::expand::hosts::{Site, Target};
@@ -29,6 +29,7 @@ pub fn resources<'a>(cx: &mut Cx<'_, 'a>, key: &'a str, service: &'a Entry<Servi
         url = url.or_else(|| sites.first().map(Site::url));
         let port = served.port.as_ref().map(|port| port.value);
         resource = resource.field(format!("hosts.{container}"), domains(cx, &sites, port, server));
+        resource = way_in::fields(cx, resource, &sites);
     }
     if let Some(compose) = &service.compose {
         resource = with_compose(cx, resource, compose);

@@ -58,7 +58,7 @@ pub const TUNNEL: Description = Description {
     ..UNIQUE
 };
 
-/// Fields: `tunnel`, `hostname`, `path`, `service`.
+/// Fields: `tunnel`, `hostname`, `path`, `service`, and for a guarded host the `Host` header to send as `proof`.
 pub const INGRESS: Description = Description {
     name: "cloudflare.ingress",
     summary: "The tunnel's rule for one host, or for a path on it",

@@ -2,10 +2,49 @@
 
 use crate::model::{Description, Repeat, Role};
 
-pub const ALL: &[&Description] =
-    &[&PROJECT, &APP, &ENV, &VOLUME, &FILE, &TASK, &DATABASE, &BACKUP, &SERVICE, &DEPLOYMENT, &VERIFY];
+pub const ALL: &[&Description] = &[
+    &PROXY,
+    &PROJECT,
+    &NETWORK,
+    &APP,
+    &ENV,
+    &VOLUME,
+    &FILE,
+    &TASK,
+    &DATABASE,
+    &BACKUP,
+    &SERVICE,
+    &DEPLOYMENT,
+    &VERIFY,
+];
 
 const WRITE: &str = "`read`, `read:sensitive`, `write`";
+
+/// Fields: `server`, `trusts`.
+pub const PROXY: Description = Description {
+    name: "coolify.proxy",
+    summary: "The setting that lets the server's proxy pass on the visitor's address from the tunnel. \
+        It is never taken back",
+    example: "tunnel",
+    permissions: WRITE,
+    uncompared: &["server", "trusts"],
+    runs_first: true,
+    repeat: Repeat::Refused,
+    ..Description::OBJECT
+};
+
+/// Fields: `name`, `project`, `server`, `shared`, and `members`: the names of the org's apps, databases and
+/// services, and the ids of those to adopt. Output: `destination`.
+pub const NETWORK: Description = Description {
+    name: "coolify.network",
+    summary: "An org's Docker network on one server, with the idle container that holds it open",
+    example: "server.main",
+    permissions: "`read`, `read:sensitive`, `write`, `deploy`",
+    locators: &["name"],
+    replaces: &["shared"],
+    uncompared: &["name", "project", "server", "members"],
+    ..Description::OBJECT
+};
 
 pub const PROJECT: Description = Description {
     name: "coolify.project",
@@ -23,7 +62,8 @@ pub const APP: Description = Description {
     permissions: WRITE,
     locators: &["name"],
     replaces: &["server", "source", "git.github_app", "git.deploy_key"],
-    inert: &["name", "project", "server", "git.auto_deploy"],
+    uncompared: &["network"],
+    inert: &["name", "project", "server", "network", "git.auto_deploy"],
     runs_code: true,
     // A push would deploy past a pinned commit, so the one goes with the other.
     code: &["image", "git.ref", "git.commit", "git.auto_deploy"],
@@ -84,6 +124,7 @@ pub const DATABASE: Description = Description {
     permissions: "`read`, `read:sensitive`, `write`, `deploy`",
     locators: &["name"],
     replaces: &["server", "engine"],
+    uncompared: &["network"],
     holds_data: true,
     ..Description::OBJECT
 };
@@ -106,7 +147,8 @@ pub const SERVICE: Description = Description {
     permissions: WRITE,
     locators: &["name"],
     replaces: &["server", "type"],
-    inert: &["name", "project", "server"],
+    uncompared: &["network"],
+    inert: &["name", "project", "server", "network"],
     holds_data: true,
     ..Description::OBJECT
 };
@@ -131,6 +173,19 @@ pub const VERIFY: Description = Description {
     locators: &["app"],
     ..Description::OBJECT
 };
+
+/// The fields of an app or a service that say how requests may reach it.
+pub mod way_in {
+    /// It is `tunnel` where the hosts are served through one.
+    pub const BEHIND: &str = "behind";
+    /// It is `cloudflare` where the hosts answer only to Cloudflare's addresses.
+    pub const ONLY_FROM: &str = "only_from";
+    /// Followed by a host with its path, it holds the `Host` header that only the tunnel sends there.
+    pub const PROOF: &str = "proof.";
+}
+
+/// Coolify cannot clear an app's port, so this one stands for none.
+pub const NO_PORT: u16 = 80;
 
 /// The names of a service's attachments: its compose file, and the same with no mount read-only.
 pub const COMPOSE: &str = "compose";

@@ -13,12 +13,14 @@ use super::tunnel::{self, PATIENCE};
 use crate::model::kinds::cloudflare::INGRESS;
 use crate::model::{
     Block, Claim, Condition, Description, Driver, Error, Fault, Fields, Memo, Object, Observation, Op, Probe,
-    RemoteId, Write, Written,
+    RemoteId, Value, Write, Written,
 };
 use crate::providers::nullable;
 
 /// Comes with a 404, for a tunnel that was never given rules as well as for a deleted one.
 const UNCONFIGURED: u64 = 1055;
+const OPTIONS: &str = "originRequest";
+const HOST_HEADER: &str = "httpHostHeader";
 
 #[derive(Default, Deserialize)]
 struct Document {
@@ -58,6 +60,17 @@ impl Rule {
     /// `None` for a rule that names one host. Else what the hosts that it takes end in.
     fn wildcard(&self) -> Option<&str> {
         self.host().strip_prefix('*').or(self.host().is_empty().then_some(""))
+    }
+
+    fn host_header(&self) -> Option<&str> {
+        self.rest.get(OPTIONS)?.get(HOST_HEADER)?.as_str()
+    }
+
+    fn set_host_header(&mut self, value: Option<&str>) {
+        let mut options = self.rest.get(OPTIONS).and_then(Json::as_object).cloned().unwrap_or_default();
+        options.remove(HOST_HEADER);
+        options.extend(value.map(|value| (HOST_HEADER.to_owned(), value.into())));
+        self.rest.insert(OPTIONS.to_owned(), options.into());
     }
 
     fn is_catch_all(&self) -> bool {
@@ -117,7 +130,16 @@ fn merge(rules: &mut Vec<Rule>, write: &Write) -> Result<Written, Error> {
             .hint("plan again to see what is in the way"));
     }
     let new = || Rule { hostname: Some(place.host.to_owned()), path: place.pattern(), ..Rule::default() };
-    let rule = Rule { service: service.to_owned(), ..at.map_or_else(new, |at| rules.remove(at)) };
+    let mut rule = at.map_or_else(new, |at| rules.remove(at));
+    // A host that is no longer guarded keeps its proof, which the old container asks for until it is replaced,
+    // and which the new one never sees. Only another origin would be shown it.
+    let proof = write.fields.optional_text("proof");
+    let is_proof =
+        |header: &str| header.strip_prefix(place.host).is_some_and(|port| port.len() > ":65535".len());
+    if proof.is_some() || rule.service != service && rule.host_header().is_some_and(is_proof) {
+        rule.set_host_header(proof);
+    }
+    rule.service = service.to_owned();
     let ahead = rules.iter().position(|other| place.is_taken_by(other));
     rules.insert(at.into_iter().chain(ahead).min().unwrap_or(rules.len()), rule);
     Ok(Written::id(place.id()))
@@ -150,7 +172,11 @@ impl Table {
             positions.filter_map(|at| Some((at, self.rules.get(*at)?)))
         };
         let Some((at, rule)) = near().find(|(_, rule)| place.is(rule)) else { return Ok(None) };
-        let live = fields.clone().with("service", rule.service.as_str());
+        let proof = rule.host_header().filter(|_| fields.get("proof").is_some());
+        let live = fields
+            .clone()
+            .with("service", rule.service.as_str())
+            .with_value("proof", Value::derived(proof, true));
         let mut object = Object::new(RemoteId::new(place.id()), Claim::Unmarkable, live);
         if near().any(|(other, rule)| other < at && place.is_taken_by(rule)) {
             object.condition = Condition::Unfinished("an earlier rule takes its requests".to_owned());

@@ -3,21 +3,27 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::client::{Client, Created};
+use super::client::{Client, Created, LAG, Uuid};
 use super::domains;
+use super::labels::{self, Backend};
+use super::proxy::Program;
 use super::resources::{self, Collection, Row, merged, unless_blocked};
 use super::source::{self, Source};
 use crate::http::Method;
-use crate::model::kinds::coolify::{APP, entrypoint_option};
+use crate::model::kinds::coolify::{APP, NO_PORT, entrypoint_option};
 use crate::model::{
-    Description, Error, Fault, Fields, Memo, Observation, Op, Probe, Single, Update, Write, Written,
+    Description, Error, Fault, Fields, Memo, Object, Observation, Op, Probe, Single, Update, Write, Written,
 };
 
-/// Coolify cannot clear the port, so this one stands for none.
-const NO_PORT: u16 = 80;
+/// Coolify generates an app's labels anew when it is sent one of these settings.
+const RELABELLING: [&str; 2] = ["domains", "is_stripprefix_enabled"];
+/// The fields that Coolify's own labels follow from.
+const ROUTING: [&str; 4] = ["hosts", "port", "force_https", "strip_prefix"];
 
 pub struct Apps(pub Arc<Client>);
 
@@ -33,6 +39,7 @@ pub struct Application {
     health_check_path: Option<String>,
     custom_network_aliases: Option<String>,
     custom_docker_run_options: Option<String>,
+    custom_labels: Option<String>,
     pub settings: Settings,
 }
 
@@ -40,6 +47,8 @@ pub struct Application {
 pub struct Settings {
     pub is_auto_deploy_enabled: bool,
     is_force_https_enabled: bool,
+    is_gzip_enabled: Option<bool>,
+    is_static: Option<bool>,
     is_stripprefix_enabled: Option<bool>,
     is_consistent_container_name_enabled: Option<bool>,
     custom_internal_name: Option<String>,
@@ -63,6 +72,7 @@ impl Single for Apps {
             let auto_deploy = app.settings.is_auto_deploy_enabled;
             object.fields.overlay(&app.source.fields(client, &probe.fields, auto_deploy).await?);
             object.fields.overlay(&app.fields(&probe.fields));
+            self.describe_routing(probe, row, &app, &mut object).await?;
             if app.run_options().1.contains("--ip") {
                 observation.warnings.push(
                     "a Docker option with `--ip`, set in Coolify, makes each deploy stop the old container first"
@@ -74,6 +84,7 @@ impl Single for Apps {
         let creatable = async {
             domains::check_free(&apps, &probe.fields.texts("hosts")?, &observation.objects)?;
             client.check_server(&probe.fields, &observation).await?;
+            client.check_guard(&probe.fields, apps.candidates(probe).pop()).await?;
             source::route(client, &probe.fields).await
         };
         let creatable = creatable.await;
@@ -90,8 +101,36 @@ impl Single for Apps {
 }
 
 impl Apps {
+    async fn describe_routing(
+        &self,
+        probe: &Probe,
+        row: &Row,
+        app: &Application,
+        object: &mut Object,
+    ) -> Result<(), Error> {
+        let has_hosts = |fields: &Fields| fields.get("hosts").is_some();
+        if !has_hosts(&probe.fields) && !has_hosts(&object.fields) {
+            return Ok(());
+        }
+        let program = self.0.proxy_program(self.0.server_of(Some(row), &probe.fields).await?).await?;
+        if program == Program::None {
+            object.fields = object.fields.clone().with("hosts", probe.fields.parse::<Json>("hosts")?);
+        }
+        let existing = app.labels();
+        labels::describe(object, probe, program, |fields| {
+            backend(&row.uuid, fields, Some(&app.settings))
+                .is_ok_and(|backend| backend.is_labelled(&existing))
+        });
+        Ok(())
+    }
+
+    async fn save_labels(&self, path: &str, labels: &[String]) -> Result<(), Error> {
+        self.0.patch(path, &json!({ "custom_labels": STANDARD.encode(labels.join("\n")) })).await
+    }
+
     async fn create(&self, write: &Write) -> Result<Written, Error> {
         let placement = self.0.placement(write).await?;
+        let is_labelled = self.0.takes_labels(&write.fields, None).await?;
         let (route, credential) = source::route(&self.0, &write.fields).await?;
         let mut body = merged([
             placement.body.clone(),
@@ -106,25 +145,72 @@ impl Apps {
         }
         let path = Collection::Applications.one(route);
         let created: Created = self.0.claim(write, Method::POST, &path, body).await?.json()?;
-        Ok(placement.written(&created.uuid))
+        let written = placement.written(&created.uuid);
+        // A create ignores the labels that it is sent.
+        if is_labelled {
+            write.journal.checkpoint(written.clone()).await?;
+            let labels = backend(&created.uuid, &write.fields, None)?.relabelled(&[])?;
+            self.save_labels(&Collection::Applications.one(&created.uuid), &labels).await?;
+        }
+        Ok(written)
     }
 
-    /// Sends every managed setting, since Coolify rewrites the proxy's labels only along with the domains.
     async fn update(&self, write: &Write, update: &Update) -> Result<Written, Error> {
         let path = Collection::Applications.one(&update.live.id);
-        let app: Application = self.0.get_written(write, &path).await?;
+        let mut app: Application = self.0.get_written(write, &path).await?;
         if update.confined_to.is_some() {
             self.0.claim(write, Method::PATCH, &path, app.source.code(&write.fields)?).await?.success()?;
             return Ok(Written::default());
         }
-        let body = merged([
+        let is_labelled = self.0.takes_labels(&write.fields, Some(&app.row)).await?;
+        let mut body = merged([
             app.row.identity(write)?,
             app.source.update(&write.fields)?,
             settings(&write.fields, &app.run_options().1)?,
         ]);
+        // Coolify's labels let anyone in until ours are back, so they are asked for only when they are stale.
+        let relabels = !is_labelled || ROUTING.iter().any(|field| update.changed.contains(*field));
+        if let Some(entries) = body.as_object_mut().filter(|_| !relabels) {
+            entries.retain(|name, _| !RELABELLING.contains(&name.as_str()));
+        }
         self.0.claim(write, Method::PATCH, &path, body).await?.success()?;
+        if is_labelled || labels::has_ours(&app.labels()) {
+            if relabels {
+                app = self.reread(write, &path).await?;
+            }
+            let (backend, existing) =
+                (backend(&app.row.uuid, &write.fields, Some(&app.settings))?, app.labels());
+            if !backend.is_labelled(&existing) {
+                self.save_labels(&path, &backend.relabelled(&existing)?).await?;
+            }
+        }
         self.0.move_home(write, update, &path).await
     }
+
+    /// Reads the app once it shows the routing that was written.
+    async fn reread(&self, write: &Write, path: &str) -> Result<Application, Error> {
+        let shown = || async {
+            let app: Application = self.0.get(path).await?;
+            let live = app.fields(&write.fields);
+            Ok(ROUTING.iter().all(|field| live.get(field) == write.fields.get(field)).then_some(app))
+        };
+        write.wait_for("Coolify to show the app's domains", self.0.patience(LAG), shown).await
+    }
+}
+
+/// A new app has no `settings` but Coolify's defaults.
+fn backend<'a>(id: &'a Uuid, fields: &'a Fields, settings: Option<&Settings>) -> Result<Backend<'a>, Error> {
+    // Coolify serves a static site with a web server of its own.
+    let port =
+        fields.parse::<Option<u16>>("port")?.filter(|_| settings.is_none_or(|it| it.is_static != Some(true)));
+    Ok(Backend {
+        id: id.as_str(),
+        fields,
+        domains: fields.texts("hosts")?,
+        port: Some(port.unwrap_or(NO_PORT)),
+        compresses: settings.is_none_or(|settings| settings.is_gzip_enabled != Some(false)),
+        attached: Vec::new(),
+    })
 }
 
 fn settings(fields: &Fields, other_options: &str) -> Result<Json, Error> {
@@ -187,6 +273,19 @@ impl Application {
             .with("alias", set(&self.custom_network_aliases))
             .with("consistent_container_name", settings.is_consistent_container_name_enabled.filter(|on| *on))
             .with("internal_name", set(&settings.custom_internal_name))
+    }
+
+    /// Coolify keeps them as text until a deployment or its dashboard turns them into Base64.
+    fn labels(&self) -> Vec<String> {
+        let stored = self.custom_labels.as_deref().unwrap_or_default();
+        let decoded = STANDARD.decode(stored).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+        decoded
+            .as_deref()
+            .unwrap_or(stored)
+            .lines()
+            .filter(|line| !line.is_empty())
+            .map(str::to_owned)
+            .collect()
     }
 
     /// The entrypoint, and the other Docker options, which are not ours and are kept.

@@ -5,6 +5,9 @@ use serde_json::{Value as Json, json};
 
 use super::client::Uuid;
 use super::domains;
+use super::labels::Backend;
+use super::stored_compose::StoredCompose;
+use crate::model::{Error, Fields};
 
 /// Ends an address that can never resolve.
 const NOWHERE: &str = ".invalid";
@@ -16,6 +19,7 @@ pub struct Container {
     pub uuid: Uuid,
     pub name: String,
     pub is_stripprefix_enabled: Option<bool>,
+    is_gzip_enabled: Option<bool>,
     fqdn: Option<String>,
     description: Option<String>,
 }
@@ -25,6 +29,17 @@ impl Container {
         let mut hosts = domains::split(self.fqdn.as_deref());
         hosts.retain(|host| !host.ends_with(NOWHERE));
         hosts
+    }
+
+    pub fn backend<'a>(&'a self, fields: &'a Fields, compose: &StoredCompose) -> Result<Backend<'a>, Error> {
+        Ok(Backend {
+            id: self.uuid.as_str(),
+            fields,
+            domains: fields.texts(&format!("hosts.{}", self.name))?,
+            port: None,
+            compresses: self.is_gzip_enabled != Some(false),
+            attached: compose.attached(&self.name),
+        })
     }
 
     /// The `url` that stands for no hosts. Where `compose` asks for generated addresses, each start

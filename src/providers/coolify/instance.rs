@@ -1,15 +1,14 @@
 //! What the instance must be and have: its version, the token's reach, and what files name.
 
-use std::collections::HashMap;
-use std::sync::Mutex;
-
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::client::{Client, Uuid};
+use super::network::shared_destination;
+use super::proxy::Program;
 use crate::http::{Method, Resend};
-use crate::model::{Block, Error, Fields};
+use crate::model::{Block, Error, Fields, Memo};
 
 const OLDEST: (u32, u32) = (4, 3);
 /// A server's setting that is shown only to a token with `read:sensitive`.
@@ -22,7 +21,8 @@ pub struct Instance {
     github_apps: OnceCell<Vec<Named>>,
     deploy_keys: OnceCell<Vec<Named>>,
     storages: OnceCell<Vec<Named>>,
-    destinations: Mutex<HashMap<Uuid, Option<Uuid>>>,
+    /// Held while a proxy's configuration is read, changed and written.
+    pub proxy_turn: Mutex<()>,
 }
 
 #[derive(Deserialize)]
@@ -38,6 +38,10 @@ pub struct Server {
     pub named: Named,
     is_usable: Option<bool>,
     settings: Option<Map<String, Json>>,
+    #[serde(skip)]
+    pub proxy: OnceCell<Program>,
+    #[serde(skip)]
+    shared_destination: OnceCell<Uuid>,
 }
 
 impl Server {
@@ -52,8 +56,18 @@ impl Server {
         ))
     }
 
-    fn only_builds(&self) -> bool {
-        self.settings.as_ref().and_then(|settings| settings.get("is_build_server")) == Some(&Json::Bool(true))
+    /// In a swarm, a destination is another kind of network than a service makes.
+    pub fn without_swarm(&self) -> Result<(), Block> {
+        if !self.has("is_swarm_manager") {
+            return Ok(());
+        }
+        let reason =
+            format!("the server `{}` runs Docker Swarm, where orgform makes no network", self.named.name);
+        Err(Block::new(reason, "give the org `network: shared`, or another server"))
+    }
+
+    fn has(&self, setting: &str) -> bool {
+        self.settings.as_ref().and_then(|settings| settings.get(setting)) == Some(&Json::Bool(true))
     }
 }
 
@@ -100,7 +114,8 @@ impl Client {
 
     /// The server that `fields` name, or the only one.
     pub async fn server(&self, fields: &Fields) -> Result<&Server, Error> {
-        let servers: Vec<_> = self.servers().await?.iter().filter(|server| !server.only_builds()).collect();
+        let servers: Vec<_> =
+            self.servers().await?.iter().filter(|server| !server.has("is_build_server")).collect();
         let named = servers.iter().map(|server| (server.named.name.as_str(), *server));
         match (fields.optional_text("server"), servers.as_slice()) {
             (Some(name), _) => Ok(pick("server", name, named)?),
@@ -113,23 +128,11 @@ impl Client {
         }
     }
 
-    /// The network to name in a create, which a server with several requires.
-    pub async fn destination(&self, server: &Uuid) -> Result<Option<Uuid>, Error> {
-        #[derive(Deserialize)]
-        struct Destination {
-            uuid: Uuid,
-            network: Option<String>,
-        }
-        if let Some(known) = self.instance.destinations.lock().ok().and_then(|all| all.get(server).cloned()) {
-            return Ok(known);
-        }
-        let all: Vec<Destination> = self.get(&format!("/servers/{server}/destinations")).await?;
-        let shared = all.iter().find(|each| each.network.as_deref() == Some("coolify")).or(all.first());
-        let chosen = shared.filter(|_| all.len() > 1).map(|each| each.uuid.clone());
-        if let Ok(mut known) = self.instance.destinations.lock() {
-            known.insert(server.clone(), chosen.clone());
-        }
-        Ok(chosen)
+    pub async fn shared_destination(&self, server: &Server) -> Result<Uuid, Error> {
+        let find = || async {
+            Ok(shared_destination(&self.destinations(&Memo::default()).await?, server)?.uuid.clone())
+        };
+        server.shared_destination.get_or_try_init(find).await.cloned()
     }
 
     pub async fn catalogue(&self, catalogue: Catalogue) -> Result<&[Named], Error> {

@@ -13,12 +13,16 @@ mod excerpt;
 mod file;
 pub(super) mod import;
 mod instance;
+mod labels;
+mod network;
 mod project;
+mod proxy;
 mod resources;
 mod runtime_role;
 mod service;
 mod source;
 mod storages;
+mod stored_compose;
 mod task;
 mod verify;
 mod volume;
@@ -34,6 +38,8 @@ use crate::model::Driver;
 pub fn drivers(client: Arc<Client>, network: &Network) -> Vec<Box<dyn Driver>> {
     vec![
         Box::new(project::Projects(client.clone())),
+        Box::new(proxy::Proxies(client.clone())),
+        Box::new(network::Networks(client.clone())),
         Box::new(app::Apps(client.clone())),
         Box::new(env::Variables(client.clone())),
         Box::new(volume::Volumes(client.clone())),

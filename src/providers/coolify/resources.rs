@@ -75,10 +75,12 @@ pub struct Row {
     pub mongo_initdb_database: Option<String>,
     pub backup_configs: Option<Vec<Schedule>>,
     pub docker_compose_raw: Option<String>,
+    pub is_http_basic_auth_enabled: Option<bool>,
 }
 
 #[derive(Deserialize)]
 struct Destination {
+    uuid: Option<Uuid>,
     server: Option<Host>,
 }
 
@@ -127,6 +129,8 @@ enum Key {
     Id(String),
     Name(String),
     Owner(String),
+    /// The platform and the scope that a mark names.
+    Scope(String),
     Domain(String),
 }
 
@@ -134,11 +138,12 @@ impl Inventory {
     fn new(rows: Vec<Row>) -> Self {
         let mut index: HashMap<Key, Vec<usize>> = HashMap::new();
         for (at, row) in rows.iter().enumerate() {
-            let owner =
-                row.description.as_deref().and_then(Mark::owner_in).map(|owner| Key::Owner(owner.into()));
+            let text = row.description.as_deref().unwrap_or_default();
+            let owner = Mark::owner_in(text).map(|owner| Key::Owner(owner.into()));
+            let scope = Mark::scope_in(text).map(|scope| Key::Scope(scope.into()));
             let domains = super::domains::split(row.fqdn.as_deref()).into_iter().map(Key::Domain);
             let keys = [Key::Id(row.uuid.to_string()), Key::Name(row.name.clone())];
-            for key in keys.into_iter().chain(owner).chain(domains) {
+            for key in keys.into_iter().chain(owner).chain(scope).chain(domains) {
                 index.entry(key).or_default().push(at);
             }
         }
@@ -152,6 +157,15 @@ impl Inventory {
 
     pub fn get(&self, id: &str) -> Option<&Row> {
         self.matching([Key::Id(id.to_owned())]).pop()
+    }
+
+    pub fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
+    /// All that bears the mark of any resource of the same scope.
+    pub fn of_scope(&self, mark: &Mark) -> Vec<&Row> {
+        self.matching([Key::Scope(mark.scope())])
     }
 
     pub fn named(&self, name: &str) -> Vec<&Row> {
@@ -191,6 +205,18 @@ impl Row {
     /// A column that every row of this one's collection has.
     pub fn column<'a, T>(&self, name: &str, value: &'a Option<T>) -> Result<&'a T, Error> {
         value.as_ref().ok_or_else(|| doubted(format!("Coolify lists `{}` without its `{name}`", self.name)))
+    }
+
+    pub fn destination(&self) -> Result<&Uuid, Error> {
+        self.column("destination.uuid", &self.column("destination", &self.destination)?.uuid)
+    }
+
+    /// A row that does not say where it is may be anywhere.
+    pub fn is_on(&self, server: &Server) -> bool {
+        self.destination
+            .as_ref()
+            .and_then(|it| it.server.as_ref())
+            .is_none_or(|host| host.uuid == server.named.uuid)
     }
 
     fn server<'a>(&self, servers: &'a [Server]) -> Option<&'a Server> {
@@ -315,6 +341,15 @@ impl Client {
         Ok(object)
     }
 
+    /// The server that the row is on, or else the one that `fields` name.
+    pub async fn server_of(&self, row: Option<&Row>, fields: &Fields) -> Result<&Server, Error> {
+        let servers = self.servers().await?;
+        match row.and_then(|row| row.server(servers)) {
+            Some(server) => Ok(server),
+            None => self.server(fields).await,
+        }
+    }
+
     /// What exists already needs no default server.
     pub async fn check_server(&self, fields: &Fields, found: &Observation) -> Result<(), Error> {
         if found.objects.is_empty() || fields.get("server").is_some() {
@@ -324,15 +359,22 @@ impl Client {
     }
 
     pub async fn placement(&self, write: &Write) -> Result<Placement, Error> {
-        let server = &self.server(&write.fields).await?.usable()?.named.uuid;
+        let server = self.server(&write.fields).await?.usable()?;
         let project = write.fields.text("project")?;
+        // It is always named, since another org's network may give the server a second one at any moment.
+        let destination = async {
+            match write.fields.parse("network")? {
+                Some(own) => Ok(own),
+                None => self.shared_destination(server).await,
+            }
+        };
         let (environment, destination) =
-            tokio::try_join!(project::environment(self, write, project), self.destination(server))?;
-        let body =
-            json!({ "project_uuid": project, "server_uuid": server, "environment_uuid": environment.uuid });
-        let destination = destination.map(|uuid| json!({ "destination_uuid": uuid }));
-        let notes = Fields::new().with(PLACE, place(project, environment.id));
-        Ok(Placement { body: merged([body].into_iter().chain(destination)), notes })
+            tokio::try_join!(project::environment(self, write, project), destination)?;
+        let body = json!({
+            "project_uuid": project, "environment_uuid": environment.uuid,
+            "server_uuid": server.named.uuid, "destination_uuid": destination,
+        });
+        Ok(Placement { body, notes: Fields::new().with(PLACE, place(project, environment.id)) })
     }
 
     /// Brings back a resource that is no longer in its project.
@@ -384,13 +426,18 @@ impl Client {
         })
     }
 
-    /// Coolify only queues a deletion, and holds on to the resource's domains until it is done.
     pub async fn remove(&self, write: &Write, collection: Collection) -> Result<Written, Error> {
-        let path = collection.one(write.id()?);
-        let flags = "delete_volumes=true&delete_configurations=true&delete_connected_networks=true";
+        self.remove_at(write, &collection.one(write.id()?), true).await
+    }
+
+    /// Coolify only queues a deletion, and holds on to the resource's domains until it is done.
+    pub async fn remove_at(&self, write: &Write, path: &str, with_network: bool) -> Result<Written, Error> {
+        let flags = format!(
+            "delete_volumes=true&delete_configurations=true&delete_connected_networks={with_network}"
+        );
         // The cleanup would prune the images and the build cache of the whole server.
         self.delete(&format!("{path}?{flags}&docker_cleanup=false")).await?;
-        let gone = || async { Ok(self.find::<IgnoredAny>(&path).await?.is_none().then(Written::default)) };
+        let gone = || async { Ok(self.find::<IgnoredAny>(path).await?.is_none().then(Written::default)) };
         write.wait_for("Coolify to finish the deletion", DELETION, gone).await
     }
 }

@@ -12,13 +12,15 @@ use serde_json::{Value as Json, json};
 
 use super::client::{Client, Created, LAG, Uuid};
 use super::container::{self, Container};
-use super::domains;
 use super::resources::{self, Collection::Services as SERVICES, Row, merged, unless_blocked};
 use super::storages::{Storage, Storages};
+use super::stored_compose::StoredCompose;
+use super::{domains, labels};
 use crate::http::Method;
+use crate::model::kinds::coolify::way_in::BEHIND;
 use crate::model::kinds::coolify::{COMPOSE, SERVICE, WRITABLE_COMPOSE};
 use crate::model::{
-    Condition, Description, Error, Fault, Fields, Memo, Observation, Op, Probe, Single, Update, Write,
+    Block, Condition, Description, Error, Fault, Fields, Memo, Observation, Op, Probe, Single, Update, Write,
     Written, sha256_hex,
 };
 use crate::providers::nullable;
@@ -75,6 +77,29 @@ impl Service {
         meaning(self.compose().as_bytes())
     }
 
+    /// The stored compose file with the labels that `fields` call for, unless it has them.
+    fn relabelled(&self, fields: &Fields) -> Result<Option<String>, Error> {
+        if labels::way_in(fields).is_empty() && !self.compose().contains(labels::OURS) {
+            return Ok(None);
+        }
+        let (mut compose, mut changed) = (StoredCompose::read(self.compose())?, false);
+        for container in &self.applications {
+            let (backend, name) = (container.backend(fields, &compose)?, &container.name);
+            if labels::is_guarded(fields) && backend.is_exposed(|port| compose.publishes(name, port)) {
+                let reason = format!(
+                    "`{name}` publishes the port of its hosts on the server, where Access does not guard it"
+                );
+                return Err(Block::new(reason, "use a `compose` file that does not publish that port").into());
+            }
+            if !backend.is_labelled(compose.labels(name)) {
+                let labels = backend.relabelled(compose.labels(name))?;
+                compose.set_labels(name, labels);
+                changed = true;
+            }
+        }
+        Ok(changed.then(|| compose.into_text()))
+    }
+
     /// The file that the field `files.<container>:<path>` stands for.
     fn file<'a>(&self, storages: &'a Storages, name: &str) -> Option<&'a Storage> {
         let (container, path) = name.split_once(':')?;
@@ -110,8 +135,9 @@ impl Single for Services {
         let (client, desired) = (&self.0, &probe.fields);
         let recorded = probe.record.as_ref().map(|record| &record.fields);
         let note = |name| probe.record.as_ref().and_then(|record| record.notes.optional_text(name));
-        let mut observation = Observation::default();
-        for row in client.inventory_for(memo, SERVICES, probe).await?.candidates(probe) {
+        let (mut observation, mut guardable) = (Observation::default(), Ok(()));
+        let services = client.inventory_for(memo, SERVICES, probe).await?;
+        for row in services.candidates(probe) {
             let Some(service) = client.find::<Service>(&SERVICES.one(&row.uuid)).await? else { continue };
             let mut object = client.placed(memo, probe, row).await?;
             let live = service.compose_digest();
@@ -137,10 +163,26 @@ impl Single for Services {
                 fields = fields.with(format!("files.{name}"), file.map(Storage::digest));
             }
             object.fields.overlay(&fields);
+            if service.service_type.is_some()
+                && service.service_type.as_deref() == desired.optional_text("type")
+            {
+                guardable = guardable.and(service.relabelled(desired).map(drop));
+            }
+            if !served.is_empty() {
+                let program = client.proxy_program(client.server_of(Some(row), desired).await?).await?;
+                labels::describe(&mut object, probe, program, |it| {
+                    matches!(service.relabelled(it), Ok(None))
+                });
+            }
             observation.objects.push(object);
         }
-        let server = client.check_server(desired, &observation).await;
-        unless_blocked(observation, server)
+        let writable = async {
+            guardable?;
+            client.check_server(desired, &observation).await?;
+            client.check_guard(desired, services.candidates(probe).pop()).await
+        };
+        let writable = writable.await;
+        unless_blocked(observation, writable)
     }
 
     async fn write(&self, write: &Write) -> Result<Written, Error> {
@@ -266,13 +308,22 @@ impl Services {
             .hint(format!("name one of these in `hosts`: {}", names.join(", "))));
         }
         let served = managed(fields, Some(&write.record.fields), "hosts.");
+        let is_labelled = self.0.takes_labels(fields, Some(&service.row)).await?;
+        let relabelled = service.relabelled(&if is_labelled { fields.clone() } else { Fields::new() })?;
         let mut urls = Vec::new();
         for container in service.applications.iter().filter(|each| new || served.contains(each.name.as_str()))
         {
             let hosts = fields.texts(&format!("hosts.{}", container.name))?;
-            if hosts.iter().any(|host| domains::has_path(host)) {
-                let body = json!({ "is_stripprefix_enabled": false });
-                self.0.patch(&format!("{path}/applications/{}", container.uuid), &body).await?;
+            let strips = hosts.iter().any(|host| domains::has_path(host)).then_some("is_stripprefix_enabled");
+            // A tunnel speaks plain HTTP to the proxy, whose own routers would redirect it without end.
+            let loops = fields.get(BEHIND).is_some() && !is_labelled && !hosts.is_empty();
+            let off: Json = strips
+                .into_iter()
+                .chain(loops.then_some("is_force_https_enabled"))
+                .map(|it| (it, false))
+                .collect();
+            if off != json!({}) {
+                self.0.patch(&format!("{path}/applications/{}", container.uuid), &off).await?;
             }
             if hosts != container.hosts() {
                 let url =
@@ -282,10 +333,13 @@ impl Services {
         }
         let network = json!({ "connect_to_docker_network": fields.flag("shared_network") });
         let urls = (!urls.is_empty()).then(|| json!({ "urls": urls }));
-        let body = merged([service.row.identity(write)?, network].into_iter().chain(urls));
+        let stored =
+            relabelled.as_ref().map_or_else(|| service.compose_digest(), |text| meaning(text.as_bytes()));
+        let compose = relabelled.map(|text| json!({ "docker_compose_raw": STANDARD.encode(text) }));
+        let body = merged([service.row.identity(write)?, network].into_iter().chain(urls).chain(compose));
         self.0.claim(write, Method::PATCH, &path, body).await?.success()?;
         if let Some(sent) = fields.optional_text("compose") {
-            written.notes = written.notes.with(SENT, sent).with(STORED, service.compose_digest());
+            written.notes = written.notes.with(SENT, sent).with(STORED, stored);
         }
         Ok(written)
     }

@@ -15,8 +15,13 @@ pub enum Resolution {
     Unreachable(String),
     /// Access asks the visitor to sign in.
     Access,
-    Origin {
-        via_tunnel: bool,
+    /// The record leads to an address, through Cloudflare's proxy if it is `proxied`.
+    Address {
+        proxied: bool,
+    },
+    /// The connector passes the request on, with this `Host` header if its rule sets one.
+    Tunnel {
+        host_header: Option<String>,
     },
 }
 
@@ -33,7 +38,7 @@ impl Cloudflare {
         records.iter().filter(|record| record.kind == Kind::Txt).map(Record::text).collect()
     }
 
-    pub fn resolve(&self, host: &str, path: &str) -> Resolution {
+    pub fn resolve(&self, host: &str, path: &str, is_signed_in: bool) -> Resolution {
         let host = canonical(host);
         let path = path.split('?').next().unwrap_or_default();
         let Some((zone, first)) = self.address(&host) else { return Resolution::NoSuchHost };
@@ -51,7 +56,7 @@ impl Cloudflare {
         if proxied && !covered && !self.has_quirk(Quirk::DeepCertificates) {
             return unreachable("the zone's certificate covers only one label below it");
         }
-        if proxied && account.is_some_and(|account| account.access.guards(&host, path)) {
+        if proxied && !is_signed_in && account.is_some_and(|account| account.access.guards(&host, path)) {
             return Resolution::Access;
         }
         let Some(tunnel) = last.content.strip_suffix(".cfargotunnel.com") else {
@@ -59,16 +64,17 @@ impl Cloudflare {
             return if dangling {
                 unreachable("its CNAME leads nowhere")
             } else {
-                Resolution::Origin { via_tunnel: false }
+                Resolution::Address { proxied }
             };
         };
         match account.and_then(|account| account.tunnels.live(tunnel)) {
             _ if !proxied => unreachable("a tunnel is reached only through a proxied record"),
             None => unreachable("its tunnel does not exist"),
             Some(tunnel) if !tunnel.is_connected() => unreachable("its tunnel has no connector"),
-            Some(tunnel) => match tunnel.service(&host, path) {
-                Some(service) if !service.starts_with("http_status:") => {
-                    Resolution::Origin { via_tunnel: true }
+            Some(tunnel) => match tunnel.rule(&host, path) {
+                Some(rule) if rule["service"].as_str().is_some_and(|it| !it.starts_with("http_status:")) => {
+                    let host_header = rule["originRequest"]["httpHostHeader"].as_str().map(str::to_owned);
+                    Resolution::Tunnel { host_header }
                 }
                 _ => unreachable("no ingress rule of its tunnel leads to an origin"),
             },

@@ -149,17 +149,16 @@ impl Tunnel {
         matches!(self.link, Link::Live | Link::Stale(_))
     }
 
-    /// The service of the first ingress rule that matches. A locally managed tunnel ignores the remote rules.
-    pub fn service(&self, host: &str, path: &str) -> Option<&str> {
+    /// The first ingress rule that matches. A locally managed tunnel ignores the remote rules.
+    pub fn rule(&self, host: &str, path: &str) -> Option<&Value> {
         let config = self.config.as_ref().filter(|_| self.source == "cloudflare")?;
-        let rule = config.get("ingress")?.as_array()?.iter().find(|rule| {
+        config.get("ingress")?.as_array()?.iter().find(|rule| {
             let (hostname, pattern) = (rule.text("hostname"), rule.text("path"));
             let host_matches =
                 hostname.strip_prefix('*').map_or(hostname == host, |suffix| host.ends_with(suffix));
             (hostname.is_empty() || host_matches)
                 && (pattern.is_empty() || Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(path)))
-        })?;
-        Some(rule.text("service"))
+        })
     }
 
     fn token(&self) -> String {

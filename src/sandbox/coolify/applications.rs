@@ -9,6 +9,7 @@ use super::application_fields::{
 use super::deployments::{Queued, SKIPPED};
 use super::input::{Call, decode, pad, store};
 use super::instance::id_of;
+use super::labels::Generator;
 use super::replies::{Outcome, answer, done, invalid, message, not_found};
 use super::resources::{COMMON, Detail, Kind, LIMITS, PLACEMENT, Resource, addressed};
 use super::row::{Columns, Row, row};
@@ -44,7 +45,6 @@ fn split_image(image: &str) -> (&str, Option<&str>) {
 
 /// Turns the fields that are not stored as sent into their stored form.
 fn normalise(input: &mut Row) -> Result<(), Reply> {
-    decode(input, "custom_labels")?;
     decode(input, "custom_nginx_configuration")?;
     if let Some(port) = input.get("health_check_port").and_then(Value::as_i64) {
         input.set("health_check_port", port.to_string());
@@ -82,14 +82,24 @@ fn normalise(input: &mut Row) -> Result<(), Reply> {
 
 impl Resource {
     fn relabel(&mut self) {
-        let port = domains::list(self.fields.text("ports_exposes")).next();
-        self.labels =
-            domains::routes(self.fields.text("fqdn"), self.settings.flag("is_force_https_enabled"), port);
-        let rules = self.labels.iter().enumerate().map(|(index, route)| {
-            let (uuid, host, path) = (&self.uuid, &route.host, &route.path);
-            format!("\ntraefik.http.routers.http-{index}-{uuid}.rule=Host(`{host}`) && PathPrefix(`{path}`)")
-        });
-        self.fields.set("custom_labels", format!("traefik.enable=true{}", rules.collect::<String>()));
+        let mut own = Vec::new();
+        if self.fields.flag("is_http_basic_auth_enabled") {
+            let (uuid, user) = (&self.uuid, self.fields.string("http_basic_auth_username"));
+            own.push(format!(
+                "traefik.http.middlewares.http-basic-auth-{uuid}.basicauth.users={user}:$2y$10$"
+            ));
+        }
+        let generator = Generator {
+            owner: &self.uuid,
+            port: domains::list(self.fields.text("ports_exposes")).next(),
+            forces_https: self.settings.flag("is_force_https_enabled"),
+            strips_prefix: self.settings.flag("is_stripprefix_enabled"),
+            compresses: self.settings.flag("is_gzip_enabled"),
+            own: &own,
+        };
+        self.labels = generator.labels(self.fields.text("fqdn"));
+        self.labels.extend(own);
+        self.fields.set("custom_labels", self.labels.join("\n"));
     }
 }
 
@@ -97,6 +107,12 @@ impl Coolify {
     /// Applies the fields that a create and an update treat alike.
     fn write_application(&self, application: &mut Resource, mut input: Row) -> Result<(), Reply> {
         normalise(&mut input)?;
+        // The column keeps the labels in Base64, as they were sent.
+        let mut labels = input.only("custom_labels");
+        decode(&mut labels, "custom_labels")?;
+        if let Some(text) = labels.text("custom_labels") {
+            application.labels = text.lines().map(str::to_owned).collect();
+        }
         super::input::fit(&input, "install_command build_command start_command")?;
         for rules in [COLUMNS, UPDATE_ONLY, LIMITS] {
             store(&mut application.fields, &input, rules);

@@ -38,6 +38,7 @@ pub struct Compose {
     /// The file as it reads back: no comments, no layout and no inline file contents.
     pub dumped: String,
     pub entries: Vec<Entry>,
+    pub external_networks: Vec<String>,
 }
 
 pub struct Entry {
@@ -45,6 +46,7 @@ pub struct Entry {
     pub image: String,
     /// A name with no value passes the variable through.
     pub environment: Vec<(String, Option<String>)>,
+    pub labels: Vec<String>,
     pub mounts: Vec<Mount>,
 }
 
@@ -59,12 +61,13 @@ fn scalar(value: &Value) -> Option<String> {
     (!value.is_null()).then(|| plain(value))
 }
 
-fn environment(service: &Row) -> Vec<(String, Option<String>)> {
+/// A section that may be a map, or a list of `NAME=value`.
+fn pairs(service: &Row, section: &str) -> Vec<(String, Option<String>)> {
     let pair = |line: &str| match line.split_once('=') {
         Some((key, value)) => (key.to_owned(), Some(value.to_owned())),
         None => (line.to_owned(), None),
     };
-    match service.get("environment") {
+    match service.get(section) {
         Some(Value::Object(map)) => map.iter().map(|(key, value)| (key.clone(), scalar(value))).collect(),
         Some(Value::Array(lines)) => lines.iter().filter_map(Value::as_str).map(pair).collect(),
         _ => Vec::new(),
@@ -100,11 +103,23 @@ pub fn parse(text: &str) -> Result<Compose, Reply> {
         entries.push(Entry {
             name: name.clone(),
             image: service.string("image"),
-            environment: environment(service),
+            environment: pairs(service, "environment"),
+            labels: pairs(service, "labels")
+                .into_iter()
+                .map(|(key, value)| format!("{key}={}", value.unwrap_or_default()))
+                .collect(),
             mounts,
         });
     }
-    Ok(Compose { dumped: serde_saphyr::to_string(&document).map_err(|_| framework(500))?, entries })
+    let networks = document.get("networks").and_then(Value::as_object).into_iter().flatten();
+    let external = networks.filter(|(_, network)| network["external"] == true);
+    let external_networks =
+        external.map(|(key, network)| network["name"].as_str().unwrap_or(key).to_owned()).collect();
+    Ok(Compose {
+        dumped: serde_saphyr::to_string(&document).map_err(|_| framework(500))?,
+        entries,
+        external_networks,
+    })
 }
 
 /// The file with this container's image set, which adds the container if it is not there.

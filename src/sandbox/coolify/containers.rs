@@ -4,20 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::domains::Route;
+use super::labels;
 use super::resources::Resource;
 use super::row::{Columns, Row};
 use super::variables::Env;
-
-/// The container that answers a request to a public host.
-#[derive(Debug, Clone)]
-pub struct Served {
-    pub name: String,
-    pub image_or_commit: String,
-    pub env: BTreeMap<String, String>,
-    /// The proxy answers this request with a redirect instead of passing it on.
-    pub redirects_to_https: bool,
-}
 
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Container {
@@ -39,7 +29,11 @@ pub struct Container {
     pub log: String,
     /// Limits, commands, aliases, ports and run options, under their API names.
     pub options: Row,
-    pub routes: Vec<Route>,
+    #[serde(alias = "routes", deserialize_with = "labels::stored")]
+    pub labels: Vec<String>,
+    /// Empty in a world of the first release, which had only the shared network.
+    #[serde(default)]
+    pub networks: Vec<String>,
     /// Whether it started before its predecessor stopped.
     pub rolled: bool,
     pub health_checked: bool,
@@ -76,10 +70,9 @@ impl Container {
         }
     }
 
-    /// Stale labels lead to a port on which nothing listens any more.
-    fn listens(&self, route: &Route) -> bool {
-        let exposed = self.options.text("ports_exposes");
-        route.port.as_deref().is_none_or(|port| super::domains::list(exposed).any(|own| own == port))
+    /// Only an application says which ports it listens on.
+    pub fn exposed_ports(&self) -> Option<&str> {
+        self.options.text("ports_exposes")
     }
 }
 
@@ -126,21 +119,5 @@ impl Containers {
             }
         }
         self.by_resource.insert(uuid.to_owned(), containers);
-    }
-
-    /// The longest matching prefix wins.
-    pub fn serving(&self, host: &str, path: &str, https: bool) -> Option<Served> {
-        let (container, route) = (self.all())
-            .flat_map(|container| container.routes.iter().map(move |route| (container, route)))
-            .filter(|(_, route)| {
-                route.host == host && path.starts_with(&route.path) && (route.https || !https)
-            })
-            .max_by_key(|(_, route)| route.path.len())?;
-        container.listens(route).then(|| Served {
-            name: container.name.clone(),
-            image_or_commit: container.image_or_commit.clone(),
-            env: container.env.clone(),
-            redirects_to_https: route.redirects_to_https && !https,
-        })
     }
 }

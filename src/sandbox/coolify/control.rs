@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::Coolify;
 use super::applications::short_repository;
+use super::instance::Server;
 use super::row::new_uuid;
 use crate::sandbox::exchange::Context;
 use crate::sandbox::ids::{digest, random_hex};
@@ -91,6 +92,8 @@ pub enum Action {
     MoveHead { repository: String, branch: String, commit: Option<String> },
     DockerfileHealthcheck { name: String },
     SetServer(ServerChanges),
+    Proxy { name: String },
+    ResetProxy { name: String },
 }
 
 #[derive(Deserialize)]
@@ -107,6 +110,7 @@ pub struct ServerChanges {
     usable: Option<bool>,
     build_server: Option<bool>,
     proxy: Option<bool>,
+    caddy: Option<bool>,
     destinations: Option<usize>,
     concurrent_builds: Option<usize>,
     queue_limit: Option<usize>,
@@ -145,6 +149,8 @@ impl Coolify {
             }
             Action::DockerfileHealthcheck { name } => knobs.healthchecks.extend([name]),
             Action::SetServer(changes) => self.set_server(&changes)?,
+            Action::Proxy { name } => return Ok(self.named_server(&name)?.show_proxy()),
+            Action::ResetProxy { name } => self.named_server(&name)?.reset_proxy(),
         }
         Ok(json!({}))
     }
@@ -184,9 +190,14 @@ impl Coolify {
         Ok(())
     }
 
+    fn named_server(&mut self, name: &str) -> Result<&mut Server, String> {
+        let server = self.instance.servers.iter_mut().find(|server| server.name == name);
+        server.ok_or(format!("there is no server named `{name}`"))
+    }
+
     fn set_server(&mut self, changes: &ServerChanges) -> Result<(), String> {
-        let server = self.instance.servers.iter_mut().find(|server| server.name == changes.name);
-        let server = server.ok_or(format!("there is no server named `{}`", changes.name))?;
+        let server = self.named_server(&changes.name)?;
+        server.gateway.is_caddy = changes.caddy.unwrap_or(server.gateway.is_caddy);
         server.usable = changes.usable.unwrap_or(server.usable);
         server.build_server = changes.build_server.unwrap_or(server.build_server);
         server.proxy = changes.proxy.unwrap_or(server.proxy);

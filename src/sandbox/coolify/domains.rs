@@ -1,6 +1,5 @@
-//! Domains: their stored form, who claims them, and the proxy routes made from them.
+//! Domains: their stored form, and who claims them.
 
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Coolify;
@@ -8,23 +7,12 @@ use super::replies::invalid;
 use super::row::{Columns, Row};
 use crate::sandbox::exchange::{Reply, split_host};
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Route {
-    pub host: String,
-    pub path: String,
-    /// An `https://` domain also answers plain HTTP; an `http://` one answers nothing else.
-    pub https: bool,
-    pub redirects_to_https: bool,
-    /// The exposed port at the time of writing, where the domain names no port of its own.
-    pub port: Option<String>,
-}
-
 pub fn list(joined: Option<&str>) -> impl Iterator<Item = &str> {
     joined.unwrap_or_default().split(',').filter(|domain| !domain.is_empty())
 }
 
 /// Scheme, authority and path.
-fn split(domain: &str) -> Option<(&str, &str, &str)> {
+pub fn split(domain: &str) -> Option<(&str, &str, &str)> {
     let (scheme, rest) = domain.split_once("://")?;
     let (authority, path) = split_host(rest);
     Some((scheme, authority, path))
@@ -45,20 +33,6 @@ pub fn normalise(field: &str, sent: Option<&str>) -> Result<Option<String>, Repl
 
 pub fn claims(joined: Option<&str>) -> Vec<String> {
     list(joined).map(|domain| domain.trim_end_matches('/').to_owned()).collect()
-}
-
-pub fn routes(joined: Option<&str>, force_https: bool, exposed: Option<&str>) -> Vec<Route> {
-    let route = |(scheme, authority, path): (&str, &str, &str)| {
-        let (host, port) = authority.split_once(':').map_or((authority, exposed), |(host, _)| (host, None));
-        Route {
-            host: host.to_owned(),
-            path: if path.is_empty() { "/" } else { path }.to_owned(),
-            https: scheme == "https",
-            redirects_to_https: scheme == "https" && force_https,
-            port: port.map(str::to_owned),
-        }
-    };
-    list(joined).filter_map(split).map(route).collect()
 }
 
 impl Coolify {

@@ -1,9 +1,13 @@
 //! What the team has before any project: servers, git credentials and S3 storages.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::input::{Call, Fields, Rule, SHORT, nullable, strict};
+use super::networks::Destination;
+use super::proxy::Proxy;
 use super::replies::{Outcome, answer, done, not_found};
 use super::row::{Columns, Row, find, new_uuid, row};
 use super::{Coolify, patterns};
@@ -42,8 +46,17 @@ pub struct Server {
     pub ip: String,
     pub usable: bool,
     pub build_server: bool,
+    /// Whether it runs a proxy at all.
     pub proxy: bool,
+    #[serde(default)]
+    pub gateway: Proxy,
+    /// The uuids of the destinations that it came with.
     pub destinations: Vec<String>,
+    #[serde(default)]
+    pub added_destinations: Vec<Destination>,
+    /// Docker's other networks, each with whether the proxy is on it.
+    #[serde(default)]
+    pub networks: BTreeMap<String, bool>,
     pub concurrent_builds: usize,
     pub queue_limit: usize,
     sentinel_token: String,
@@ -58,7 +71,10 @@ impl Server {
             usable: true,
             build_server: false,
             proxy: true,
+            gateway: Proxy::default(),
             destinations: vec![new_uuid()],
+            added_destinations: Vec::new(),
+            networks: BTreeMap::new(),
             concurrent_builds: 2,
             queue_limit: 25,
             sentinel_token: random_text(40),
@@ -88,6 +104,10 @@ impl Server {
 impl Instance {
     pub fn server(&self, uuid: &str) -> Result<&Server, Reply> {
         self.servers.iter().find(|server| server.uuid == uuid).ok_or_else(|| not_found("Server"))
+    }
+
+    pub fn server_mut(&mut self, uuid: &str) -> Result<&mut Server, Reply> {
+        self.servers.iter_mut().find(|server| server.uuid == uuid).ok_or_else(|| not_found("Server"))
     }
 
     fn s3(&mut self, call: &Call) -> Result<&mut Row, Reply> {
@@ -147,15 +167,6 @@ impl Coolify {
 
     pub(super) fn read_server(&mut self, call: &Call) -> Outcome {
         answer(200, self.instance.server(call.segment(1))?.view(call))
-    }
-
-    pub(super) fn list_destinations(&mut self, call: &Call) -> Outcome {
-        let server = self.instance.server(call.segment(1))?;
-        let views = server.destinations.iter().enumerate().map(|(index, uuid)| {
-            let network = if index == 0 { "coolify" } else { uuid };
-            json!({ "uuid": uuid, "name": network, "network": network, "server_uuid": server.uuid })
-        });
-        answer(200, Value::from_iter(views))
     }
 
     pub(super) fn list_github_apps(&mut self, _: &Call) -> Outcome {

@@ -19,6 +19,11 @@ pub enum Work {
     /// A stop and then a start, so a start that fails leaves nothing running.
     Restart,
     Delete,
+    /// Deletes a service, and leaves the proxy on its network.
+    DeleteButNetwork,
+    /// These two are the halves of a proxy's restart, and name a server.
+    StopProxy,
+    StartProxy,
     /// Brings the stored status in line with what runs.
     Observe,
 }
@@ -37,7 +42,9 @@ impl Coolify {
 
     pub(super) fn run_jobs(&mut self, context: &Context) {
         let held = self.knobs.hold_deletions;
-        let is_due = |job: &mut Job| job.due <= context.now && !(held && job.work == Work::Delete);
+        let is_due = |job: &mut Job| {
+            job.due <= context.now && !(held && matches!(job.work, Work::Delete | Work::DeleteButNetwork))
+        };
         for Job { resource, work, .. } in self.jobs.extract_if(.., is_due).collect::<Vec<_>>() {
             match work {
                 Work::Start => self.start(&resource, context),
@@ -46,7 +53,12 @@ impl Coolify {
                     self.halt(&resource);
                     self.start(&resource, context);
                 }
-                Work::Delete => self.remove(&resource),
+                Work::Delete | Work::DeleteButNetwork => self.remove(&resource, work == Work::Delete),
+                Work::StopProxy => {
+                    self.stop_proxy(&resource);
+                    self.enqueue(&resource, Work::StartProxy, context);
+                }
+                Work::StartProxy => self.start_proxy(&resource),
                 Work::Observe => self.observe(&resource),
             }
         }
@@ -54,11 +66,12 @@ impl Coolify {
 
     /// On an unusable server this does nothing and reports nothing.
     fn start(&mut self, uuid: &str, context: &Context) {
+        let Some(networks) = self.networks_for(uuid) else { return };
         let Some(resource) = self.resources.get_mut(uuid) else { return };
         if !self.instance.server(&resource.server).is_ok_and(|server| server.usable) {
             return;
         }
-        let containers = match (self.knobs.next_fault(resource.name()), resource.kind) {
+        let mut containers = match (self.knobs.next_fault(resource.name()), resource.kind) {
             (Some(Fault::Build), _) => return,
             (Some(Fault::Unhealthy | Fault::Crash), _) => Vec::new(),
             (None, Kind::Database(engine)) => vec![databases::container(resource, engine)],
@@ -67,6 +80,7 @@ impl Coolify {
                 services::containers(resource)
             }
         };
+        containers.iter_mut().for_each(|container| container.networks.clone_from(&networks));
         resource.status = Status::Starting;
         resource.started = self.ids.next("starts");
         self.containers.replace(uuid, containers);
@@ -89,9 +103,12 @@ impl Coolify {
         }
     }
 
-    fn remove(&mut self, uuid: &str) {
+    fn remove(&mut self, uuid: &str, with_network: bool) {
         let Some(resource) = self.resources.remove(uuid) else { return };
         self.containers.stop(uuid);
+        if with_network {
+            self.remove_network(&resource.server, uuid);
+        }
         self.live.retain(|deployment| !resource.history.contains(deployment));
         if let Some(backups) = self.backups.get_mut(&resource.id.to_string()) {
             backups.retain(|backup| !backup.is("database_type", &resource.kind.class()));
@@ -129,8 +146,10 @@ impl Coolify {
         {
             record.set(flag, call.switch(flag, true));
         }
+        let work =
+            if record.flag("delete_connected_networks") { Work::Delete } else { Work::DeleteButNetwork };
         self.deletions.push(record.into());
-        self.enqueue(call.segment(1), Work::Delete, call.context);
+        self.enqueue(call.segment(1), work, call.context);
         done(&format!("{noun} deletion request queued."))
     }
 }

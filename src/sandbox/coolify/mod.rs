@@ -13,8 +13,11 @@ mod engines;
 mod input;
 mod instance;
 mod jobs;
+mod labels;
+mod networks;
 mod patterns;
 mod projects;
+mod proxy;
 mod replies;
 mod resources;
 mod rollout;
@@ -23,6 +26,7 @@ mod row;
 mod services;
 mod storages;
 mod tasks;
+mod traefik;
 mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,7 +35,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::exchange::{Context, Reply, Request};
-pub use containers::Served;
+pub use proxy::Served;
+pub use traefik::{Arrival, Stop};
 
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Coolify {
@@ -74,10 +79,5 @@ impl Coolify {
     /// The value of every variable of every running container.
     pub fn running_values(&self) -> &BTreeSet<String> {
         self.containers.values()
-    }
-
-    /// The running container whose deployed labels route this host and path.
-    pub fn serving(&self, host: &str, path: &str, https: bool) -> Option<Served> {
-        self.containers.serving(&host.to_ascii_lowercase(), path, https)
     }
 }

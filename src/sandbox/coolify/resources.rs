@@ -6,13 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::containers::Container;
-use super::domains::Route;
 use super::engines::Engine;
 use super::input::{COUNT, Call, Fields, Rule, SHORT, fit, nullable, strict};
 use super::replies::{Outcome, answer, invalid, message, not_found};
 use super::row::{Columns, Row, new_uuid, row, stamp};
 use super::variables::Env;
-use super::{Coolify, applications, databases, patterns, services};
+use super::{Coolify, applications, databases, labels, patterns, services};
 use crate::sandbox::exchange::Reply;
 
 pub const PLACEMENT: &[Fields] = &[
@@ -105,6 +104,9 @@ pub struct Resource {
     pub kind: Kind,
     pub environment_id: u64,
     pub server: String,
+    /// `None` is the server's first.
+    #[serde(default)]
+    pub destination: Option<String>,
     pub status: Status,
     pub fields: Row,
     pub variables: Vec<Row>,
@@ -118,10 +120,14 @@ pub struct Resource {
     tags: Vec<String>,
     /// An application's switches, its stored proxy labels, and its deployments, oldest first.
     pub settings: Row,
-    pub labels: Vec<Route>,
+    #[serde(deserialize_with = "labels::stored")]
+    pub labels: Vec<String>,
     pub history: Vec<String>,
     /// A service's containers, by their name in the compose file.
     pub parts: BTreeMap<String, services::Part>,
+    /// The networks that a service's compose file expects to exist.
+    #[serde(default)]
+    pub external_networks: Vec<String>,
     /// A database's first container, whose logins and scripts made the data directory.
     pub first_start: Option<Container>,
     /// Where its last start stands among all starts of databases and services.
@@ -183,12 +189,20 @@ impl Coolify {
         if server.build_server {
             return Err(invalid("server_uuid", "A build server cannot host resources."));
         }
-        if server.destinations.len() > 1 && !server.destinations.contains(&input.string("destination_uuid")) {
-            return Err(message(
-                400,
-                "Server has multiple destinations and you do not set destination_uuid.",
-            ));
-        }
+        let destinations = server.all_destinations();
+        let destination = match input.text("destination_uuid") {
+            _ if destinations.len() == 1 => None,
+            None => {
+                return Err(message(
+                    400,
+                    "Server has multiple destinations and you do not set destination_uuid.",
+                ));
+            }
+            Some(uuid) if destinations.iter().any(|each| each.uuid == uuid) => Some(uuid.to_owned()),
+            Some(_) => {
+                return Err(invalid("destination_uuid", "It does not belong to the specified server."));
+            }
+        };
         let tags = input.get("tags").and_then(Value::as_array).into_iter().flatten();
         let tags = tags.map(|tag| tag.as_str().filter(|tag| tag.len() >= 2).map(str::to_lowercase));
         let tags = tags.collect::<Option<_>>().ok_or_else(|| invalid("tags", "A tag needs 2 characters."))?;
@@ -200,6 +214,7 @@ impl Coolify {
             kind,
             environment_id,
             server: server.uuid.clone(),
+            destination,
             status: Status::Exited,
             fields: row(json!({ "name": name, "description": "", "created_at": stamp(call.context.now) })),
             variables: Vec::new(),
@@ -213,6 +228,7 @@ impl Coolify {
             labels: Vec::new(),
             history: Vec::new(),
             parts: BTreeMap::new(),
+            external_networks: Vec::new(),
             first_start: None,
             started: 0,
         };
@@ -239,7 +255,8 @@ impl Coolify {
         if let Ok(server) = self.instance.server(&resource.server)
             && detail != Detail::Nested
         {
-            let mut destination = row(json!({ "uuid": server.destinations.first(), "network": "coolify" }));
+            let (uuid, network) = server.destination_of(resource).map(|it| (it.uuid, it.network)).unzip();
+            let mut destination = row(json!({ "uuid": uuid, "network": network }));
             if call.sensitive {
                 destination.set("server", server.view(call));
             }

@@ -90,7 +90,8 @@ impl Coolify {
         if !from_image {
             candidate.build_env = application.environment("is_buildtime");
         }
-        candidate.routes.clone_from(&application.labels);
+        candidate.labels =
+            application.labels.iter().filter(|label| !label.starts_with("coolify.")).cloned().collect();
         candidate.rolled = deployment.rolled;
         candidate.health_checked |= own_check;
         deployment.candidate = Some(candidate);
@@ -98,10 +99,15 @@ impl Coolify {
 
     fn conclude(&mut self, deployment: &mut Deployment, context: &Context) -> Stage {
         let usable = self.instance.server(&deployment.server).is_ok_and(|server| server.usable);
-        let Some(candidate) = deployment.candidate.take().filter(|_| usable) else {
+        let Some(mut candidate) = deployment.candidate.take().filter(|_| usable) else {
             deployment.log("stderr", "Server is not functional.");
             return Stage::Failed;
         };
+        let Some(networks) = self.networks_for(&deployment.application) else {
+            deployment.log("stderr", "Error response from daemon: network not found");
+            return Stage::Failed;
+        };
+        candidate.networks = networks;
         let fault = self.knobs.next_fault(&candidate.name);
         let awaited = candidate.rolled && candidate.health_checked;
         if fault == Some(Fault::Build) || (fault == Some(Fault::Unhealthy) && awaited) {

@@ -19,6 +19,13 @@ const ROUTES: &[(&str, &str, Handler)] = &[
     ("GET", "servers", Coolify::list_servers),
     ("GET", "servers/*", Coolify::read_server),
     ("GET", "servers/*/destinations", Coolify::list_destinations),
+    ("POST", "servers/*/destinations", Coolify::create_destination),
+    ("GET", "destinations", Coolify::list_destinations),
+    ("PATCH", "destinations/*", Coolify::update_destination),
+    ("DELETE", "destinations/*", Coolify::delete_destination),
+    ("GET", "servers/*/proxy", Coolify::read_proxy),
+    ("PUT", "servers/*/proxy/configuration", Coolify::save_proxy),
+    ("POST", "servers/*/proxy/restart", Coolify::restart_proxy),
     ("GET", "github-apps", Coolify::list_github_apps),
     ("GET", "security/keys", Coolify::list_keys),
     ("GET", "s3-storages", Coolify::list_s3),
@@ -114,6 +121,7 @@ impl Coolify {
             return Err(Reply::json(403, &json!({ "success": true, "message": "API is disabled." })));
         }
         let ability = match *method {
+            "POST" if pattern.ends_with("proxy/restart") => Ability::Write,
             _ if ["deploy", "start", "stop", "cancel"].iter().any(|end| pattern.ends_with(end)) => {
                 Ability::Deploy
             }

@@ -7,6 +7,7 @@ use super::compose::{self, Compose, Entry, Mount};
 use super::containers::Container;
 use super::input::{Call, Fields, Rule, decode, nullable, strict};
 use super::jobs::Work;
+use super::labels::Generator;
 use super::replies::{Outcome, answer, failed_validation, framework, message, not_found};
 use super::resources::{COMMON, Detail, Kind, PLACEMENT, Resource, addressed};
 use super::row::{Columns, Ids, Row, new_uuid, row};
@@ -25,7 +26,8 @@ const CREATE_ONLY: &[Fields] = &[strict("type", Rule::Text)];
 const UPDATE_ONLY: &[Fields] = &[strict("connect_to_docker_network", Rule::Boolean)];
 const OF_A_PART: &[Fields] =
     &[nullable("description", Rule::Text), strict("exclude_from_status", Rule::Boolean)];
-const OF_AN_APPLICATION: &[Fields] = &[strict("is_stripprefix_enabled", Rule::Boolean)];
+const OF_AN_APPLICATION: &[Fields] =
+    &[strict("is_stripprefix_enabled is_force_https_enabled", Rule::Boolean)];
 
 const DATABASE_IMAGES: [&str; 6] = ["postgres", "postgresql", "mysql", "mariadb", "mongo", "redis"];
 
@@ -38,6 +40,8 @@ pub struct Part {
     /// The address that it gets whenever it has none, if its entry asks for one.
     generated_url: Option<String>,
     environment: Vec<(String, Option<String>)>,
+    #[serde(default)]
+    labels: Vec<String>,
     is_listed: bool,
     /// The columns that an update sets.
     settings: Row,
@@ -89,7 +93,15 @@ pub fn containers(service: &Resource) -> Vec<Container> {
             part.environment.iter().filter_map(|(key, value)| Some((key.clone(), expand(value.as_ref()?))));
         container.env.extend(own);
         container.part = Some(name.clone());
-        container.routes = domains::routes(part.fqdn.as_deref(), true, None);
+        let generator = Generator {
+            owner: &format!("{}-{}", service.uuid, name.replace('.', "-")),
+            port: None,
+            forces_https: part.settings.get("is_force_https_enabled").is_none_or(|on| on == true),
+            strips_prefix: part.settings.flag("is_stripprefix_enabled"),
+            compresses: true,
+            own: &part.labels,
+        };
+        container.labels = [part.labels.clone(), generator.labels(part.fqdn.as_deref())].concat();
         container.shared_network = service.fields.flag("connect_to_docker_network");
         container
     };
@@ -134,12 +146,24 @@ impl Resource {
         }
     }
 
-    /// Each update and each start reads the compose file again. That brings back generated addresses, and
-    /// overwrites every variable that the file sets to a generated one.
+    /// Each update and each start reads the compose file again. That brings back generated addresses, puts
+    /// each container's first address in its `SERVICE_URL_` variable, and overwrites every variable that the file sets to a generated one.
     pub fn reparse(&mut self) {
         let mut derived = Vec::new();
         for part in self.parts.values_mut().filter(|part| part.is_listed) {
             part.fqdn = part.fqdn.take().or_else(|| part.generated_url.clone());
+            if let Some((scheme, authority, path)) =
+                domains::list(part.fqdn.as_deref()).find_map(domains::split)
+            {
+                let url = format!("{scheme}://{}{path}", authority.split(':').next().unwrap_or_default());
+                let asked = part.environment.iter().filter(|(key, _)| key.starts_with("SERVICE_URL_"));
+                let base = |key: &str| {
+                    key.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('_').to_owned()
+                };
+                derived.extend(
+                    asked.map(|(key, _)| row(json!({ "key": base(key), "value": url, "comment": null }))),
+                );
+            }
             derived.extend(part.environment.iter().filter_map(|(key, value)| {
                 let name = value.as_ref()?.strip_prefix('$')?.trim_start_matches('{');
                 name.starts_with("SERVICE_")
@@ -159,10 +183,10 @@ impl Coolify {
     fn load_compose(
         &mut self,
         service: &mut Resource,
-        Compose { dumped, entries }: Compose,
+        Compose { dumped, entries, external_networks }: Compose,
     ) -> Result<(), Reply> {
         service.parts.values_mut().for_each(|part| part.is_listed = false);
-        for Entry { name, image, environment, mounts } in entries {
+        for Entry { name, image, environment, labels, mounts } in entries {
             let url =
                 self.instance.server(&service.server)?.generated_url(&format!("{name}-{}", service.uuid));
             let mut public = false;
@@ -190,11 +214,13 @@ impl Coolify {
                 service.mount(&old.uuid, mount, &mut self.ids);
             }
             let generated_url = public.then_some(url);
-            service
-                .parts
-                .insert(name, Part { image, generated_url, environment, is_listed: true, read_only, ..old });
+            service.parts.insert(
+                name,
+                Part { image, generated_url, environment, labels, is_listed: true, read_only, ..old },
+            );
         }
         service.fields.set("docker_compose_raw", dumped);
+        service.external_networks = external_networks;
         Ok(())
     }
 

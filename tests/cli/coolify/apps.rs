@@ -48,7 +48,9 @@ fn a_changed_port_is_one_field_and_the_proxy_follows() {
     let changes = project.plan().step("platform/coolify.app/web")["changes"].clone();
     assert_eq!(changes, json!([{"field": "port", "from": 8080, "to": 9090, "drift": false}]));
     project.converge();
-    assert_eq!(project.container("web")["routes"][0]["port"], "9090");
+    assert!(project.container("web")["labels"].to_string().contains("loadbalancer.server.port=9090"));
+    let reached = project.sandbox.control("edge/serving", json!({"host": "app.demo.example"}));
+    assert_eq!(reached["name"], "demo-web");
     assert_eq!(project.output("platform", "apps.web.internal_url"), "http://demo-web:9090");
 }
 

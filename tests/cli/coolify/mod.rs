@@ -92,6 +92,14 @@ impl Coolify for Project {
     }
 }
 
+/// The host of each of a container's routers, in the order of their labels.
+pub fn routed_hosts(container: &Value) -> Vec<String> {
+    let labels = container["labels"].as_array().unwrap().iter().map(|label| label.as_str().unwrap());
+    labels
+        .filter_map(|label| Some(label.split_once(".rule=Host(`")?.1.split('`').next()?.to_owned()))
+        .collect()
+}
+
 #[track_caller]
 pub fn assert_has(actual: &Value, expected: Value) {
     for (name, value) in expected.as_object().unwrap() {

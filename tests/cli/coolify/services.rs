@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{Coolify, FILE, applied, assert_has, platform, project};
+use super::{Coolify, FILE, applied, assert_has, platform, project, routed_hosts};
 use crate::support::Project;
 
 #[test]
@@ -15,8 +15,7 @@ services:
     );
     assert_eq!(project.container("flows")["shared_network"], true);
     assert_eq!(project.container("mail")["shared_network"], false);
-    let is_unreachable =
-        |key| project.container(key)["routes"][0]["host"].as_str().unwrap().ends_with(".invalid");
+    let is_unreachable = |key| routed_hosts(&project.container(key))[0].ends_with(".invalid");
     assert!(is_unreachable("mail") && !is_unreachable("flows"));
 
     project.edit(FILE, ", hosts: { n8n: { hosts: [flows], port: 5678 } }", "");
@@ -105,7 +104,7 @@ fn two_services_swap_hosts_in_one_apply() {
     let project = applied(&services("a", "b"));
     project.write(FILE, platform(&services("b", "a")));
     project.converge();
-    assert_eq!(project.container("one")["routes"][0]["host"], "b.demo.example");
+    assert_eq!(routed_hosts(&project.container("one"))[0], "b.demo.example");
 }
 
 #[test]

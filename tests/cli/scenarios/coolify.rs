@@ -2,17 +2,21 @@ use serde_json::json;
 
 use super::Row::{self, *};
 use super::{Scenario, Stage, scenarios};
-use crate::coolify::{Coolify, FILE, assert_has, platform};
+use crate::coolify::{Coolify, FILE, assert_has, platform, routed_hosts};
 use crate::support::Project;
 
 scenarios! {
     an_app_and_its_parts: APP;
     a_database_and_its_backup: DATABASE;
     a_compose_service: SERVICE;
+    an_orgs_network: NETWORK;
 }
 
-pub const IMPOSSIBLE: &[(&str, &[Row], &str)] =
-    &[("coolify.project", &[Change, Replace], "its one field follows from the names of platform and scope")];
+pub const IMPOSSIBLE: &[(&str, &[Row], &str)] = &[
+    ("coolify.project", &[Change, Replace], "its one field follows from the names of platform and scope"),
+    ("coolify.proxy", &[Change, Replace], "it is one fixed setting, and whatever a person has set stands"),
+    ("coolify.network", &[Change], "Coolify cannot move a container, so none of it can change"),
+];
 
 const EMPTY: &[(&str, &str)] = &[(FILE, "version: 1\nname: demo\n")];
 
@@ -189,7 +193,7 @@ const APP: Scenario = Scenario {
                 "delete platform/coolify.verify/web",
             ],
             check: |project| {
-                let expected = json!({"env": {}, "files": {}, "volumes": {}, "routes": [], "rolled": true});
+                let expected = json!({"env": {}, "files": {}, "volumes": {}, "labels": [], "rolled": true});
                 assert_has(&project.container("web"), expected);
                 assert_eq!(project.below("app/web", "envs"), json!([]));
                 assert_eq!(project.below("app/web", "scheduled-tasks"), json!([]));
@@ -378,9 +382,7 @@ const SERVICE: Scenario = Scenario {
             ],
             check: |project| {
                 assert_has(&project.container("media"), json!({"part": "mailpit"}));
-                assert!(
-                    project.container("media")["routes"][0]["host"].as_str().unwrap().ends_with(".invalid")
-                );
+                assert!(routed_hosts(&project.container("media"))[0].ends_with(".invalid"));
             },
         },
         Stage {
@@ -392,6 +394,68 @@ const SERVICE: Scenario = Scenario {
                 "delete platform/coolify.project/platform",
             ],
             check: assert_nothing_left,
+        },
+    ],
+};
+
+const ORG: &str = "orgs/acme.yaml";
+
+fn assert_on_its_own_network(project: &Project, server: &str) {
+    let network = project.id(&format!("acme/coolify.network/server.{server}"));
+    let app = project.api("GET", &format!("/applications/{}", project.id("acme/coolify.app/web")), None);
+    assert_eq!(app["destination"]["network"], network);
+    assert_eq!(project.list("/services").len(), 1);
+}
+
+const NETWORK: Scenario = Scenario {
+    files: EMPTY,
+    stages: &[
+        Stage {
+            row: Create,
+            act: |project| {
+                project.write(FILE, platform(""));
+                project.write(ORG, "apps:\n  web: { image: 'nginx:1' }\n");
+            },
+            steps: &[
+                "create acme/coolify.project/acme",
+                "create acme/coolify.network/server.main",
+                "create acme/coolify.app/web",
+                "deploy acme/coolify.deployment/apps.web",
+            ],
+            check: |project| assert_on_its_own_network(project, "main"),
+        },
+        Stage {
+            row: Drift,
+            act: |project| {
+                let anchor = format!("/services/{}", project.id("acme/coolify.network/server.main"));
+                project.api("POST", &format!("{anchor}/stop?docker_cleanup=false"), None);
+                let is_down = || project.api("GET", &anchor, None)["status"].to_string().contains("exited");
+                crate::support::eventually("the anchor to stop", || is_down().then_some(()));
+            },
+            steps: &["update acme/coolify.network/server.main"],
+            check: |project| assert!(project.list("/services")[0]["status"].to_string().contains("running")),
+        },
+        Stage {
+            row: Replace,
+            act: |project| project.edit(ORG, " }", ", server: second }"),
+            steps: &[
+                "create acme/coolify.network/server.second",
+                "delete acme/coolify.network/server.main",
+                "replace acme/coolify.app/web",
+                "deploy acme/coolify.deployment/apps.web",
+            ],
+            check: |project| assert_on_its_own_network(project, "second"),
+        },
+        Stage {
+            row: Delete,
+            act: |project| project.write(ORG, "title: Acme\n"),
+            steps: &[
+                "delete acme/coolify.deployment/apps.web",
+                "delete acme/coolify.app/web",
+                "delete acme/coolify.network/server.second",
+                "delete acme/coolify.project/acme",
+            ],
+            check: |project| assert_eq!(project.list("/services"), Vec::<serde_json::Value>::new()),
         },
     ],
 };

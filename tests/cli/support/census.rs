@@ -152,6 +152,9 @@ impl Census<'_> {
 
     fn coolify(&mut self) {
         self.note("coolify project", &items(self.get("/api/v1/projects")), &["/name"]);
+        let destinations = items(self.get("/api/v1/destinations"));
+        let marked = destinations.iter().filter_map(|each| text(each, "/name").split_once(" orgform="));
+        self.lines.extend(marked.map(|(name, _)| format!("destination {name}")));
         for section in ["applications", "services", "databases"] {
             for resource in items(self.get(&format!("/api/v1/{section}"))) {
                 let (name, at) =

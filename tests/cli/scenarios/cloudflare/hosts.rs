@@ -31,7 +31,9 @@ apps:
                 "create acme/cloudflare.access_app/app.acme.example",
                 "create acme/cloudflare.ingress/app.acme.example",
                 "create acme/cloudflare.dns_record/app.acme.example",
+                "create platform/coolify.proxy/tunnel",
                 "create acme/coolify.project/acme",
+                "create acme/coolify.network/server.default",
                 "create acme/coolify.app/web",
                 "deploy acme/coolify.deployment/apps.web",
             ],
@@ -110,8 +112,19 @@ apps:
                 "create platform/cloudflare.tunnel/demo",
                 "create acme/cloudflare.ingress/app.acme.example",
                 "update acme/cloudflare.dns_record/app.acme.example",
+                "update acme/coolify.app/web",
+                "deploy acme/coolify.deployment/apps.web",
             ],
             check: |project| assert_eq!(project.cloudflare().ingress().len(), 2),
+        },
+        Stage {
+            row: Drift,
+            act: |project| drop(project.sandbox.control("coolify/reset_proxy", json!({"name": "localhost"}))),
+            steps: &["create platform/coolify.proxy/tunnel"],
+            check: |project| {
+                let proxy = project.sandbox.control("coolify/proxy", json!({"name": "localhost"}));
+                assert!(proxy["command"].to_string().contains("trustedIPs=10.0.0.0/8,"), "{proxy}");
+            },
         },
         Stage {
             row: Replace,
@@ -148,6 +161,7 @@ apps:
             },
             steps: &[
                 "delete platform/cloudflare.tunnel/demo",
+                "forget platform/coolify.proxy/tunnel",
                 "delete acme/cloudflare.ingress/portal.acme.example",
                 "delete acme/cloudflare.access_app/portal.acme.example",
                 "delete acme/cloudflare.access_app/portal.acme.example/hooks",

@@ -1,0 +1,56 @@
+//! A project with every kind, whose state and sandbox world a release wrote.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use crate::support::project::copy_tree;
+use crate::support::{Folder, Project};
+
+fn released() -> Project {
+    let (stored, folder) = (Folder::fixture("released/sandbox"), Folder::fixture("released/project"));
+    copy_tree(stored.path(), &folder.path().join(".orgform/sandbox"), &[]);
+    let project = Project::serve(folder, &[]);
+    project.sandbox.restore(&serde_json::from_str(&stored.read("world.json")).unwrap());
+    project
+}
+
+#[test]
+fn a_plan_of_unchanged_files_replaces_and_deletes_nothing() {
+    let project = released();
+    let recorded = project.run("state list --format json").exits(0).json();
+    let addresses =
+        recorded["resources"].as_array().unwrap().iter().map(|each| each["address"].as_str().unwrap());
+    assert_eq!(BTreeSet::from_iter(addresses.map(|address| address.split('/').nth(1))).len(), 49);
+
+    let before = project.sandbox.census();
+    let plan = project.plan().exits(2);
+    assert_eq!(plan.blocked(), [""; 0]);
+    let is_harmless =
+        |step: &&String| ["create ", "update ", "deploy "].iter().any(|it| step.starts_with(it));
+    assert_eq!(Vec::from_iter(plan.steps().iter().filter(|step| !is_harmless(step))), [""; 0]);
+    insta::assert_snapshot!(plan.steps().join("\n"));
+
+    project.run("apply --yes").exits(0);
+    project.assert_converged();
+    let after = project.sandbox.census();
+    assert_eq!(Vec::from_iter(before.iter().filter(|line| !after.contains(line))), [""; 0]);
+    for host in ["office-app.initech.example", "status.initech.example", "admin.harbour.example"] {
+        let status = |visit| project.sandbox.control("edge/visit", visit)["status"].clone();
+        assert_eq!(status(json!({ "host": host, "signed_in": true })), 200, "{host}");
+        assert_eq!(status(json!({ "host": host, "way": "container", "plain": true })), 500, "{host}");
+    }
+}
+
+#[test]
+fn the_world_opens_as_it_was_and_an_incident_needs_no_apply_first() {
+    let project = released();
+    let serving =
+        project.sandbox.control("edge/serving", json!({ "host": "initech.example", "path": "/api/x" }));
+    assert_eq!(serving["name"], "harbour-initech-api");
+    project.run("restart initech backoffice --yes").exits(0);
+    project.run("apply acme --code-only --var platform:release=2027.1 --yes").exits(0);
+    project.run("rollback acme --yes").exits(0);
+    let visit = json!({ "host": "office-app.initech.example", "signed_in": true });
+    assert_eq!(project.sandbox.control("edge/visit", visit)["status"], 200);
+}
