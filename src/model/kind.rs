@@ -52,7 +52,7 @@ pub struct Description {
     pub holds_data: bool,
     /// Only the vendor can tell whether an update loses data.
     pub update_may_lose_data: bool,
-    /// Why one is never deleted. Such a kind is also adopted without being asked.
+    /// Why one is never deleted, unless with its parent. Such a kind is also adopted without being asked.
     pub kept: Option<&'static str>,
     /// A replacement is created, and its users moved to it, before the old one goes. Keys always are.
     pub create_first: bool,

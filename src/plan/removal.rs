@@ -49,11 +49,11 @@ impl<'a> Planner<'a> {
             identify(address.kind, Some(record), self.objects(address)).ours.is_some()
         };
         for (address, record) in departed.iter().filter(|(address, record)| is_there(address, record)) {
-            if let Some(reason) = address.kind.kept {
-                kept.insert(*address, reason.to_owned());
-            } else if record.adopted {
+            if record.adopted {
                 kept.insert(*address, "it was adopted".to_owned());
                 pending.push((*address, *record));
+            } else if let Some(reason) = address.kind.kept {
+                kept.insert(*address, reason.to_owned());
             }
         }
         while let Some((adopted, record)) = pending.pop() {
@@ -66,6 +66,16 @@ impl<'a> Planner<'a> {
                     kept.insert(needed, format!("{adopted}, which was adopted, needs it"));
                     pending.push((adopted, record));
                 }
+            }
+        }
+        // What is never deleted on its own still goes with a parent that is.
+        for (address, record) in departed.iter().filter(|(address, _)| address.kind.kept.is_some()) {
+            let goes = |parent: &Address| {
+                let record = self.inputs.records.get(parent).filter(|_| self.departs(parent));
+                record.is_some_and(|record| is_there(parent, record)) && !kept.contains_key(parent)
+            };
+            if record.edges.parent.as_ref().is_some_and(goes) {
+                kept.remove(address);
             }
         }
         kept

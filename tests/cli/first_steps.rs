@@ -36,6 +36,7 @@ fn init_writes_a_protected_project_that_applies_and_overwrites_nothing() {
 #[test]
 fn doctor_reports_every_failure_with_its_fix_and_writes_nothing() {
     let project = Project::fixture("northwind");
+    project.sandbox.control("zitadel/configure", json!({ "require_domain_verification": true }));
     insta::assert_snapshot!(project.run("doctor").exits(0).stdout);
     let failures = |run: Run| -> Vec<String> {
         let checks = run.exits(1).json()["checks"].as_array().unwrap().clone();

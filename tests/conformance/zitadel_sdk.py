@@ -72,6 +72,7 @@ def reads_the_projects_roles_and_grants(instance: Instance) -> None:
         project_id = instance.auth(scope, "project_id")
         project = instance.call("projects.get_project", projectId=project_id)["project"]
         expect((project["name"], project["organizationId"]), (name, instance.auth(scope, "org_id")))
+        expect(project["projectAccessRequired"], True)
         found = instance.call("projects.list_project_roles", projectId=project_id).get("projectRoles", [])
         expect(sorted(role["key"] for role in found), roles.get(scope, []))
     (grant,) = instance.call("projects.list_project_grants")["projectGrants"]
@@ -151,9 +152,9 @@ def reads_who_has_which_role(instance: Instance) -> None:
         if each["user"]["id"] in names
     ]
     wanted = [
-        ("harbour-initech-owner", instance.auth("initech", "org_id"), ["ORG_OWNER"]),
+        ("harbour-initech-owner", instance.auth("initech", "org_id"), ["ORG_USER_MANAGER"]),
         ("harbour-login", True, ["IAM_LOGIN_CLIENT"]),
-        ("harbour-owner", instance.auth("platform", "org_id"), ["ORG_OWNER"]),
+        ("harbour-owner", instance.auth("platform", "org_id"), ["ORG_USER_MANAGER"]),
     ]
     expect(sorted(found), wanted)
 

@@ -31,4 +31,6 @@ apps:
       OIDC_ISSUER: ${auth.issuer}
       OIDC_CLIENT_ID: ${auth.clients.web.id}
       OIDC_CLIENT_SECRET: ${auth.clients.web.secret}
+      # The app must ask for this scope, or sign-in follows the instance's rules and not the org's.
+      OIDC_SCOPE: openid profile email ${auth.scope}
       SESSION_SECRET: ${secrets.session}

@@ -41,21 +41,23 @@ records! {
         pub given_name: Option<Located<String>>,
         /// The owner's family name.
         pub family_name: Option<Located<String>>,
-        /// Roles of the project to grant.
+        /// Roles of the project to grant. The owner manages the organization's users and their roles, and
+        /// the whole organization only with `ORG_OWNER`.
         pub roles: Vec<Located<String>>,
     }
 
     pub struct Machine {
         /// Roles to grant.
         pub roles: Vec<Located<String>>,
-        /// Roles on the whole instance, such as `IAM_LOGIN_CLIENT`.
+        /// Roles on the whole instance, such as `IAM_LOGIN_CLIENT`. An org may have only those in
+        /// the platform's `zitadel.org_instance_roles`.
         pub instance_roles: Vec<Located<String>>,
         /// The life of its token, which is renewed when under a third is left.
         pub expires_in: Option<Located<Duration>>,
     }
 
     pub struct Login with span {
-        /// Whether people may register themselves.
+        /// Whether people may register themselves. Default: `false`.
         pub register: Option<bool>,
         /// Whether a second factor is required.
         pub mfa: Option<bool>,
@@ -64,8 +66,10 @@ records! {
     }
 
     pub struct Customers with span {
-        /// Whether customers may register themselves.
+        /// Whether customers may register themselves. Default: as in `login`.
         pub register: Option<bool>,
+        /// Whether customers need a second factor. Default: as in `login`.
+        pub mfa: Option<bool>,
         /// The roles of the project that their organization is granted.
         pub roles: Vec<Located<String>>,
     }

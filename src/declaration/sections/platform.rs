@@ -63,6 +63,8 @@ records! {
         pub url: Located<BaseUrl>,
         /// Where the tunnel sends the scopes' login hosts.
         pub login_origin: Option<Text>,
+        /// The `instance_roles` that an org's machine users may have. Each reaches every tenant.
+        pub org_instance_roles: Vec<Located<String>>,
     }
 }
 

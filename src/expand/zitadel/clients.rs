@@ -1,9 +1,9 @@
 //! Clients, their secrets, and the login host to which they send their users.
 
-use super::{Tenant, companion, list, login_site};
+use super::{MAIN, Tenant, companion, list, login_site};
 use crate::declaration::{Auth, Client, ClientType, Text};
 use crate::expand::context::Cx;
-use crate::model::kinds::zitadel::{CLIENT, CLIENT_LOGIN, CLIENT_SECRET, TRUSTED_DOMAIN};
+use crate::model::kinds::zitadel::{CLIENT, CLIENT_LOGIN, CLIENT_SECRET, LOGIN_POLICY, TRUSTED_DOMAIN};
 use crate::model::{Expr, Resource};
 
 /// The base path of ZITADEL's login app.
@@ -30,10 +30,13 @@ impl Tenant<'_, '_, '_> {
             let trusted = self.resource(&TRUSTED_DOMAIN, &site.host, &site.declared(), &site.span);
             (self.add(trusted.field("host", site.host.as_str())), site)
         });
+        // No client is made while strangers can still register in the organization.
+        let policy = self.cx.address(&LOGIN_POLICY, MAIN);
         for (key, declared) in &self.auth.clients {
             let is_api = *declared.r#type == ClientType::Api;
             let client = (self.cx.entry(&CLIENT, "auth.clients", key, declared))
                 .within("project", &self.project)
+                .after([policy.clone()])
                 .field("name", self.cx.remote_name("ZITADEL client", key, &declared.span))
                 .field("type", declared.r#type.as_str())
                 .field("protocol", is_api.then_some("api"))

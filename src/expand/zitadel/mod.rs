@@ -10,10 +10,12 @@ use super::context::Cx;
 use super::hosts::{Site, Target, sign_in_host};
 use crate::declaration::{Auth, Customers, Located};
 use crate::model::kinds::zitadel::{GRANT, LOGIN_POLICY, ORG, PROJECT, ROLE};
-use crate::model::{Address, Description, Diagnostic, Resource, Span};
+use crate::model::{Address, Description, Diagnostic, Expr, Resource, Span};
 
 const MAIN: &str = "main";
 const CUSTOMERS: &str = "customers";
+/// With an organization's id, the OIDC scope that applies its login policy and admits only its users.
+const ORG_SCOPE: &str = "urn:zitadel:iam:org:id:";
 const LONGEST_NAME: usize = 200;
 
 /// Defines what references can name. It must not resolve any.
@@ -22,13 +24,19 @@ pub fn outputs(cx: &mut Cx<'_, '_>) {
     let issuer = cx.platform.zitadel.as_ref().map_or("", |zitadel| zitadel.url.trim_end_matches('/'));
     cx.define("auth.issuer", issuer);
     cx.define("auth.login_url", login_site(cx).map_or_else(|| issuer.to_owned(), |site| site.url()));
-    cx.define("auth.org_id", cx.address(&ORG, MAIN).id());
+    org_outputs(cx, "auth", MAIN);
     cx.define("auth.project_id", cx.address(&PROJECT, MAIN).id());
     if auth.customers.is_some() {
-        cx.define("auth.customers.org_id", cx.address(&ORG, CUSTOMERS).id());
+        org_outputs(cx, "auth.customers", CUSTOMERS);
     }
     clients::outputs(cx, auth);
     users::outputs(cx, auth);
+}
+
+fn org_outputs(cx: &mut Cx<'_, '_>, section: &str, name: &str) {
+    let id = cx.address(&ORG, name).id();
+    cx.define(format!("{section}.scope"), Expr::Concat(vec![ORG_SCOPE.into(), id.clone().into()]));
+    cx.define(format!("{section}.org_id"), id);
 }
 
 pub fn resources(cx: &mut Cx<'_, '_>) {
@@ -93,15 +101,14 @@ impl Tenant<'_, '_, '_> {
         let (auth, title) = (self.auth, &self.cx.scope.title);
         let org = self.organization(MAIN, "auth", title.trim(), &title.span);
         let project = self.resource(&PROJECT, MAIN, "auth", &auth.span).field("name", self.cx.scope_name());
-        self.add(project.within("org", &org));
+        self.add(project.field("access_required", true).within("org", &org));
         for key in &auth.roles {
             self.check_length("a role", key, &key.span);
             let role = self.resource(&ROLE, key, "auth.roles", &key.span).field("key", key.as_str());
             self.add(role.within("project", &self.project));
         }
-        if let Some(login) = &auth.login {
-            self.policy(&org, "auth.login", &login.span, login.register, login.mfa);
-        }
+        let span = auth.login.as_ref().map_or(&auth.span, |login| &login.span);
+        self.policy(&org, "auth.login", span, None, None);
     }
 
     fn customers(&mut self, customers: &Customers) {
@@ -111,8 +118,8 @@ impl Tenant<'_, '_, '_> {
         let grant = self.resource(&GRANT, CUSTOMERS, declared, span).within("org", &org);
         let grant =
             self.with_roles(grant.field("project", self.project.id()), &Vec::from_iter(&customers.roles));
-        self.add(grant);
-        self.policy(&org, declared, span, customers.register, None);
+        let policy = self.policy(&org, declared, span, customers.register, customers.mfa);
+        self.add(grant.after([policy]));
     }
 
     /// Titles that differ only in case would get the same domain from ZITADEL.
@@ -122,6 +129,8 @@ impl Tenant<'_, '_, '_> {
         self.add(self.resource(&ORG, name, declared, span).field("title", title))
     }
 
+    /// What is not given follows `login`. Every organization has a policy, because the instance's lets
+    /// anyone register by default.
     fn policy(
         &mut self,
         org: &Address,
@@ -129,11 +138,12 @@ impl Tenant<'_, '_, '_> {
         span: &Span,
         register: Option<bool>,
         mfa: Option<bool>,
-    ) {
-        if register.or(mfa).is_some() {
-            let policy = self.resource(&LOGIN_POLICY, &org.name, declared, span).within("org", org);
-            self.add(policy.field("register", register).field("mfa", mfa));
-        }
+    ) -> Address {
+        let login = self.auth.login.as_ref();
+        let register = register.or(login.and_then(|login| login.register)).unwrap_or(false);
+        let mfa = mfa.or(login.and_then(|login| login.mfa));
+        let policy = self.resource(&LOGIN_POLICY, &org.name, declared, span).within("org", org);
+        self.add(policy.field("register", register).field("mfa", mfa))
     }
 
     /// Gives `resource` roles of the project, which must be declared and exist first.

@@ -6,12 +6,15 @@ use std::time::Duration;
 use jiff::SignedDuration;
 
 use super::{Tenant, companion, list};
-use crate::declaration::{Auth, Located};
+use crate::declaration::{Auth, Located, Machine};
 use crate::expand::context::Cx;
 use crate::model::kinds::zitadel::{ADMINISTRATOR, AUTHORIZATION, INVITE, MACHINE, MACHINE_TOKEN, USER};
-use crate::model::{Address, Description, Resource};
+use crate::model::{Address, Description, Diagnostic, Resource};
 
 const OWNER: &str = "owner";
+/// It can also switch off the project's check of a user's organization, and claim domains.
+const ORG_OWNER: &str = "ORG_OWNER";
+const USER_MANAGER: &str = "ORG_USER_MANAGER";
 const TOKEN_LIFE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 const NEW_OWNER: &str =
     "where the owner's `email` changes, the account is deleted and the new address is invited";
@@ -50,7 +53,8 @@ impl Tenant<'_, '_, '_> {
             name.iter().for_each(|name| self.check_length("a name", name, &name.span));
             user = user.field(field, name.as_ref().map(|name| name.trim()));
         }
-        let rights = self.assign(&user, &owner.roles, Some("ORG_OWNER"));
+        let least = (!self.has_org_owner(&owner.roles)).then_some(USER_MANAGER);
+        let rights = self.assign(&user, &owner.roles, least);
         self.add(companion(&INVITE, &user).within("user", &user.address).after(rights));
         self.add(user);
     }
@@ -60,6 +64,7 @@ impl Tenant<'_, '_, '_> {
             let user = (self.cx.entry(&MACHINE, "auth.machines", key, machine))
                 .within("org", &self.org)
                 .field("name", self.cx.remote_name("ZITADEL user", key, &machine.span));
+            self.check_reach(key, machine);
             let mut rights = self.assign(&user, &machine.roles, None);
             let on_instance: BTreeSet<String> =
                 machine.instance_roles.iter().map(|role| role.to_uppercase()).collect();
@@ -81,11 +86,49 @@ impl Tenant<'_, '_, '_> {
         }
     }
 
+    /// An instance role reaches every tenant, so an org has one only where the platform allows it.
+    fn check_reach(&mut self, key: &str, machine: &Machine) {
+        if self.cx.scope.name.is_platform() {
+            return;
+        }
+        let listed = self.cx.platform.zitadel.iter().flat_map(|zitadel| &zitadel.org_instance_roles);
+        let (allowed, refused): (Vec<_>, Vec<_>) = (machine.instance_roles.iter())
+            .partition(|role| listed.clone().any(|each| each.eq_ignore_ascii_case(role)));
+        for role in refused {
+            self.cx.error(
+                &role.span,
+                format!("an org cannot have the instance role `{role}`, which reaches every tenant"),
+                "declare the machine in the platform's `auth`, or list the role in `zitadel.org_instance_roles`",
+            );
+        }
+        // Whoever manages an organization's users can make a token for any of its machine users.
+        let Some(owner) = &self.auth.owner else { return };
+        let is_the_owners = |role: &str| {
+            role == USER_MANAGER
+                || self.has_org_owner(&owner.roles)
+                || owner.roles.iter().any(|own| own.as_str() == role)
+        };
+        let wider = machine.roles.iter().filter(|role| self.is_administrator(role) && !is_the_owners(role));
+        for role in allowed.into_iter().chain(wider).collect::<Vec<_>>() {
+            let warning =
+                Diagnostic::warning(format!("the owner can make a token for `{key}`, and so use `{role}`"));
+            let hint = "keep the role only if the owner may have it too";
+            self.cx.report(warning.at(&role.span).hint(hint));
+        }
+    }
+
     /// Roles are the project's, except that an undeclared `ORG_…` is one of ZITADEL's own.
+    fn is_administrator(&self, role: &str) -> bool {
+        role.starts_with("ORG_") && !self.auth.roles.iter().any(|known| known.as_str() == role)
+    }
+
+    fn has_org_owner(&self, roles: &[Located<String>]) -> bool {
+        self.is_administrator(ORG_OWNER) && roles.iter().any(|role| role.as_str() == ORG_OWNER)
+    }
+
     fn assign(&mut self, user: &Resource, roles: &[Located<String>], always: Option<&str>) -> Vec<Address> {
-        let is_declared = |role: &str| self.auth.roles.iter().any(|known| known.as_str() == role);
         let (in_org, in_project): (Vec<_>, Vec<_>) =
-            roles.iter().partition(|role| role.starts_with("ORG_") && !is_declared(role));
+            roles.iter().partition(|role| self.is_administrator(role));
         let mut rights = Vec::new();
         let org = self.org.id();
         let in_org: BTreeSet<&str> = in_org.iter().map(|role| role.as_str()).chain(always).collect();

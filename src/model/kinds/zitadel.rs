@@ -36,7 +36,7 @@ pub const ORG: Description = Description {
     ..UNIQUE
 };
 
-/// Fields: `org`, `name`.
+/// Fields: `org`, `name`, `access_required`.
 pub const PROJECT: Description = Description {
     name: "zitadel.project",
     summary: "The project that holds the scope's clients and roles",
@@ -110,7 +110,7 @@ pub const GRANT: Description = Description {
     name: "zitadel.grant",
     summary: "The project, granted to the customers' organization",
     example: "customers",
-    permissions: "`project.grant.read`, `project.grant.write`, `project.grant.delete`",
+    permissions: "`project.grant.read`, `project.grant.write`, `project.grant.delete`, `user.grant.read`, `user.grant.write`",
     locators: &["project", "org"],
     replaces: &["project", "org"],
     ..UNIQUE
@@ -191,9 +191,10 @@ pub const LOGIN_POLICY: Description = Description {
     name: "zitadel.login_policy",
     summary: "An organization's own login policy",
     example: "main",
-    permissions: "`policy.read`, `policy.write`, `policy.delete`",
+    permissions: "`policy.read`, `policy.write`",
     locators: &["org"],
     replaces: &["org"],
+    kept: Some("without it the organization would follow the instance, where anyone may register by default"),
     ..UNIQUE
 };
 

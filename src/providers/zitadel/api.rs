@@ -207,7 +207,7 @@ impl TryFrom<Map<String, Json>> for Receipt {
     type Error = &'static str;
 
     fn try_from(reply: Map<String, Json>) -> Result<Self, Self::Error> {
-        let dates = ["creationDate", "changeDate", "deletionDate", "removalDate", "details"];
+        let dates = ["creationDate", "changeDate", "deletionDate", "removalDate", "setDate", "details"];
         dates.iter().any(|date| reply.contains_key(*date)).then_some(Self).ok_or("missing field for its date")
     }
 }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::api::{AUTHORIZATIONS, Api};
-use super::failure::Failure;
+use super::failure::{Cause, Failure, allowing};
 use super::lifecycle::{Managed, as_set, located, unmarked};
 use super::listing::{List, Named, Row, Style};
 use crate::model::kinds::zitadel::AUTHORIZATION;
@@ -40,6 +40,33 @@ impl Row for Authorization {
 
     fn filters(users: &[&str]) -> Vec<Json> {
         vec![json!({"inUserIds": {"ids": users}})]
+    }
+}
+
+/// An authorization that holds roles which its organization is not granted.
+pub struct Excess {
+    id: String,
+    allowed: Vec<String>,
+    pub roles: Vec<String>,
+}
+
+/// The authorizations that `org` has given in `project` with roles beyond `granted`.
+pub async fn beyond(api: &Api, project: &str, org: &str, granted: &[String]) -> Result<Vec<Excess>, Error> {
+    let filters = vec![json!({"projectId": {"id": project}}), json!({"organizationId": {"id": org}})];
+    let all: Vec<Authorization> = api.list(&Authorization::LIST, json!({}), filters).await?;
+    let given = all.into_iter().filter(|each| each.project.id == project && each.organization.id == org);
+    let split = |each: Authorization| {
+        let (allowed, roles) =
+            each.roles.into_iter().map(|role| role.key).partition(|key| granted.contains(key));
+        Excess { id: each.id, allowed, roles }
+    };
+    Ok(given.map(split).filter(|excess| !excess.roles.is_empty()).collect())
+}
+
+impl Excess {
+    pub async fn withdraw(&self, api: &Api) -> Result<(), Error> {
+        let request = json!({"id": self.id, "roleKeys": self.allowed});
+        Ok(allowing(Cause::NotFound, api.call(AUTHORIZATIONS, "UpdateAuthorization", &request).await)?)
     }
 }
 

@@ -1,7 +1,10 @@
 //! What reads can show of an instance and of the credential's user.
 
+use serde_json::json;
+
 use super::administrator::instance_roles;
 use super::api::Api;
+use super::domain::needs_proof;
 use crate::model::{Check, Error};
 use crate::redact::excerpt;
 
@@ -14,7 +17,19 @@ pub async fn examine(api: &Api) -> Result<Vec<Check>, Error> {
     }
     let version = api.version().await?;
     let accepted = Check::passed("the credential is accepted, and has `iam.read`");
-    Ok(vec![check_version(&excerpt(&version)), accepted, check_role(api).await])
+    Ok(vec![check_version(&excerpt(&version)), accepted, check_role(api).await, check_domains(api).await])
+}
+
+async fn check_domains(api: &Api) -> Check {
+    match needs_proof(api, json!({"instance": true})).await {
+        Ok(true) => Check::passed("an organization must prove that a domain is its own"),
+        Ok(false) => Error::new(
+            "the instance verifies domains without proof, so an ORG_OWNER can claim any, which renames other tenants' users",
+        )
+        .hint("turn on organization domain verification in the instance's domain settings (`validateOrgDomains`)")
+        .into(),
+        Err(error) => error.into(),
+    }
 }
 
 fn check_version(version: &str) -> Check {

@@ -48,6 +48,14 @@ struct DomainSettings {
     settings: Json,
 }
 
+/// Whether a domain must be proved before it counts as verified. `context` names an organization or
+/// the instance.
+pub async fn needs_proof(api: &Api, context: Json) -> Result<bool, Error> {
+    let DomainSettings { settings } =
+        api.call(SETTINGS, "GetDomainSettings", &json!({"ctx": context})).await?;
+    Ok(settings["requireOrgDomainVerification"] == true)
+}
+
 async fn domains(api: &Api, memo: &Memo, fields: &Fields) -> Result<Arc<Vec<Domain>>, Error> {
     let org = fields.text("org")?;
     memo.once(format!("zitadel.domains/{org}"), api.list(&LIST, json!({"organizationId": org}), Vec::new()))
@@ -110,11 +118,10 @@ impl Managed for Domains {
     }
 
     async fn create(&self, api: &Api, write: &Write) -> Result<Written, Error> {
-        let context = json!({"ctx": {"orgId": write.fields.text("org")?}});
-        let DomainSettings { settings } = api.call(SETTINGS, "GetDomainSettings", &context).await?;
+        let needs_proof = needs_proof(api, json!({"orgId": write.fields.text("org")?})).await?;
         api.create::<Receipt>(ORGS, "AddOrganizationDomain", &naming(&write.fields)?).await?;
         let added = Written::id(id(&write.fields)?);
-        if settings["requireOrgDomainVerification"] != true {
+        if !needs_proof {
             return Ok(Written { outputs: Fields::new().with(CHALLENGE, ""), ..added });
         }
         write.journal.checkpoint(added.clone()).await?;

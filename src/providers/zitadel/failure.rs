@@ -24,6 +24,8 @@ const DUPLICATE: &[&str] =
     &["project-lxowmp", "command-7yiox1isql", "command-k2una", "comma-hg42a", "alreadyexist"];
 /// A host that has no instance gets a 404, which says nothing about the object asked for.
 const NO_INSTANCE: &str = "unable to set instance";
+/// So does a caller who has no role where the object is.
+const NO_MEMBERSHIP: &str = "AUTHZ-cdgFk";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
@@ -56,7 +58,8 @@ impl Failure {
         let squeezed = message.to_lowercase().replace(' ', "");
         let precondition =
             |signs: &[&str]| is("failed_precondition", 9) && signs.iter().any(|sign| squeezed.contains(sign));
-        let cause = match is("not_found", 5) && !message.contains(NO_INSTANCE) {
+        let is_outsider = message.contains(NO_MEMBERSHIP);
+        let cause = match is("not_found", 5) && !message.contains(NO_INSTANCE) && !is_outsider {
             true => Cause::NotFound,
             false if precondition(UNCHANGED) => Cause::Unchanged,
             false => Cause::Other,
@@ -72,7 +75,9 @@ impl Failure {
                 "no instance answers at this host: check `zitadel.url` or ZITADEL_URL, and ZITADEL's database"
             }
             401 => "check ZITADEL_TOKEN or ZITADEL_KEY_FILE: it may have expired or been revoked",
-            403 => "give the credential's user the IAM_OWNER role on the instance",
+            status if status == 403 || is_outsider => {
+                "give the credential's user the IAM_OWNER role on the instance"
+            }
             300..=399 | 404 | 405 | 501 if cause != Cause::NotFound => {
                 "check that the URL leads to ZITADEL itself, at version 4.13 or later"
             }

@@ -5,6 +5,7 @@ use serde_json::{Map, json};
 use super::api::Api;
 use super::client::Application;
 use super::listing::Row;
+use super::login_policy::invites_registration;
 use super::org::Directory;
 use super::project::Project;
 use super::role::{self, Role};
@@ -30,7 +31,11 @@ pub async fn read(settings: &Settings, survey: &Survey, title: &str, draft: &mut
     })?;
     draft.put(&["title"], literal(title));
     draft.put(&["auth"], Map::new());
-    draft.note(format!("any users, grants, domains and login policy of `{title}`"));
+    // Registration is closed unless the file opens it, which an organization's own choice must survive.
+    if invites_registration(&api, org).await? {
+        draft.put(&["auth", "login", "register"], true);
+    }
+    draft.note(format!("any users, grants, domains and other login settings of `{title}`"));
 
     let mut projects: Vec<Project> = api.list(&Project::LIST, json!({}), Project::filters(&[org])).await?;
     projects.retain(|each| {

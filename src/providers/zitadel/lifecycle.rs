@@ -187,7 +187,7 @@ pub fn is_candidate(probe: &Probe, id: &str, field: &str, name: &str) -> bool {
     known_ids(probe).any(|known| known == id) || probe.fields.optional_text(field) == Some(name)
 }
 
-/// An object with no place for a mark. An id that we chose is as good as one.
+/// An object that bears no mark. An id that we chose is as good as one.
 pub fn unmarked(probe: &Probe, id: &str, fields: Fields) -> Object {
     let claim = match intents(probe).find(|token| id_for(token) == id) {
         Some(token) => Claim::Ours { intent: Some(token.clone()), adopted: false, outdated: false },

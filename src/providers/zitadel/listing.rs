@@ -22,8 +22,16 @@ pub struct List {
     pub service: Service,
     pub method: &'static str,
     pub style: Style,
-    /// Pages are taken by offset, which needs an order that holds from one to the next.
+    /// Pages are taken by offset, which needs an order that holds from one to the next. It is empty
+    /// where the method offers no choice.
     pub order: &'static str,
+}
+
+impl List {
+    pub fn malformed(&self) -> Error {
+        Error::new(format!("ZITADEL's reply to {} does not have the expected shape", self.method))
+            .hint("check that the URL leads to ZITADEL 4.13 or later")
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -88,14 +96,16 @@ impl Api {
         mut request: Json,
         filters: Vec<Json>,
     ) -> Result<Vec<T>, Error> {
-        request["sortingColumn"] = list.order.into();
+        if !list.order.is_empty() {
+            request["sortingColumn"] = list.order.into();
+        }
         if !filters.is_empty() {
             request[if matches!(list.style, Style::Old) { "queries" } else { "filters" }] = filters.into();
         }
         let mut limit = LARGE_PAGE;
         for _ in 0..ATTEMPTS {
             match self.pages(list, request.clone(), limit).await {
-                Ok(Some(rows)) => return serde_json::from_value(rows.into()).map_err(|_| malformed(list)),
+                Ok(Some(rows)) => return serde_json::from_value(rows.into()).map_err(|_| list.malformed()),
                 Ok(None) => {}
                 Err(failure) if failure.has_id(LIMIT_EXCEEDED) && limit > SMALL_PAGE => limit = SMALL_PAGE,
                 Err(failure) => return Err(failure.into()),
@@ -124,14 +134,14 @@ impl Api {
             let page = match reply.remove(name) {
                 Some(Json::Array(page)) => page,
                 None => Vec::new(),
-                Some(_) => return Err(malformed(list).into()),
+                Some(_) => return Err(list.malformed().into()),
             };
             // An empty list is left out, and so is its total, but never the summary that would hold it.
-            let summary = reply.get(summary).filter(|it| it.is_object()).ok_or_else(|| malformed(list))?;
+            let summary = reply.get(summary).filter(|it| it.is_object()).ok_or_else(|| list.malformed())?;
             let total = match &summary["totalResult"] {
                 Json::Null if page.is_empty() => 0,
-                Json::String(total) => total.parse().map_err(|_| malformed(list))?,
-                total => usize::deserialize(total).map_err(|_| malformed(list))?,
+                Json::String(total) => total.parse().map_err(|_| list.malformed())?,
+                total => usize::deserialize(total).map_err(|_| list.malformed())?,
             };
             if total < expected || page.is_empty() && rows.len() < total {
                 return Ok(None);
@@ -145,9 +155,4 @@ impl Api {
         let endless = Error::new(format!("ZITADEL's {} does not end", list.method));
         Err(endless.hint("check that the URL leads to ZITADEL itself").into())
     }
-}
-
-fn malformed(list: &List) -> Error {
-    Error::new(format!("ZITADEL's reply to {} does not have the expected shape", list.method))
-        .hint("check that the URL leads to ZITADEL 4.13 or later")
 }

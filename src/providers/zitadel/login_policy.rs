@@ -1,5 +1,6 @@
 //! An organization's login policy. Nothing in one is inherited field by field, so each write
-//! carries the whole of the policy in force, with the declared fields laid over it.
+//! carries the whole of the policy in force, with the declared fields laid over it. It has no delete,
+//! which would put the organization back on the instance's policy.
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
@@ -23,6 +24,12 @@ const READ_ONLY: [&str; 2] = ["details", "isDefault"];
 const LISTS: [&str; 3] = ["secondFactors", "multiFactors", "idps"];
 
 type Policy = Map<String, Json>;
+
+/// Whether the organization has a policy of its own that lets people register.
+pub async fn invites_registration(api: &Api, org: &str) -> Result<bool, Error> {
+    let policy = fetch(api, org, OWN).await?;
+    Ok(is_on(&policy, "allowRegister") && !is_on(&policy, "isDefault"))
+}
 
 async fn fetch(api: &Api, org: &str, path: &str) -> Result<Policy, Error> {
     #[derive(Deserialize)]
@@ -101,9 +108,5 @@ impl Managed for LoginPolicies {
         }
         allowing(Cause::Unchanged, api.manage(org, Method::PUT, OWN, Some(&policy.into())).await)?;
         Ok(Written::default())
-    }
-
-    async fn delete(&self, api: &Api, write: &Write) -> Result<(), Failure> {
-        allowing(Cause::NotFound, api.manage(write.fields.text("org")?, Method::DELETE, OWN, None).await)
     }
 }

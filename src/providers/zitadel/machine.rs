@@ -56,7 +56,8 @@ impl Managed for Machines {
     }
 
     async fn create(&self, api: &Api, write: &Write) -> Result<Written, Error> {
-        user::create(api, write, write.fields.text("name")?, "machine", details(write)?).await
+        let request = json!({"username": write.fields.text("name")?, "machine": details(write)?});
+        user::create(api, write, request).await
     }
 
     async fn update(&self, api: &Api, write: &Write, update: &Update) -> Result<Written, Error> {

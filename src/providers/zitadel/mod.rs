@@ -17,6 +17,7 @@ mod listing;
 mod login_policy;
 mod machine;
 mod machine_token;
+mod metadata;
 mod org;
 mod project;
 mod role;

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::future::try_join_all;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::api::{Api, ORGS};
 use super::failure::Failure;
-use super::lifecycle::{Managed, chosen_id, known_ids, unmarked};
+use super::lifecycle::{Managed, chosen_id, known_ids};
 use super::listing::{List, Style};
+use super::metadata::ORGANIZATION;
 use crate::model::kinds::zitadel::ORG;
 use crate::model::{Description, Error, Fields, Memo, Observation, Probe, Update, Write, Written};
 
@@ -65,12 +67,15 @@ impl Directory {
         Ok(directory)
     }
 
-    fn observe(&self, probe: &Probe) -> Result<Observation, Error> {
+    async fn observe(&self, api: &Api, probe: &Probe) -> Result<Observation, Error> {
         let namesake = self.by_name.get(&probe.fields.text("title")?.to_lowercase()).cloned();
         let found: BTreeMap<&String, &Org> =
             known_ids(probe).chain(namesake).filter_map(|id| self.by_id.get_key_value(&id)).collect();
-        let object = |org: &&Org| unmarked(probe, &org.id, Fields::new().with("title", org.name.as_str()));
-        let mut seen = Observation::of(found.values().map(object));
+        let mut seen = Observation::default();
+        for org in found.values() {
+            let fields = Fields::new().with("title", org.name.as_str());
+            seen.objects.push(ORGANIZATION.object(api, probe, &org.id, fields).await?);
+        }
         if found.values().any(|org| org.state == "ORGANIZATION_STATE_INACTIVE") {
             seen.warnings.push("the organization is deactivated, so nobody can sign in to it".to_owned());
         }
@@ -91,13 +96,13 @@ impl Managed for Orgs {
         if let [probe] = probes
             && let Some(id) = probe.recorded_id()
         {
-            let seen = Directory::of_id(api, id.as_str()).await?.observe(probe)?;
+            let seen = Directory::of_id(api, id.as_str()).await?.observe(api, probe).await?;
             if seen.objects.iter().any(|org| org.fields == probe.fields) {
                 return Ok(vec![seen]);
             }
         }
         let directory = Directory::whole(api, memo).await?;
-        probes.iter().map(|probe| directory.observe(probe)).collect()
+        try_join_all(probes.iter().map(|probe| directory.observe(api, probe))).await
     }
 
     async fn create(&self, api: &Api, write: &Write) -> Result<Written, Error> {
@@ -108,16 +113,18 @@ impl Managed for Orgs {
         }
         let request = json!({"organizationId": chosen_id(write)?, "name": write.fields.text("title")?});
         // Some releases ignore the id that was asked for.
-        let created: Created = api.create(ORGS, "AddOrganization", &request).await?;
-        Ok(Written::id(created.organization_id))
+        let Created { organization_id: id } = api.create(ORGS, "AddOrganization", &request).await?;
+        write.journal.checkpoint(Written::id(&id)).await?;
+        Ok(Written { notes: ORGANIZATION.mark(api, &id, &write.mark).await?, ..Written::id(&id) })
     }
 
     async fn update(&self, api: &Api, write: &Write, update: &Update) -> Result<Written, Error> {
+        let notes = ORGANIZATION.keep_marked(api, write, update).await?;
         if update.changed.contains("title") {
             let request = json!({"organizationId": write.id()?, "name": write.fields.text("title")?});
             api.update(ORGS, "UpdateOrganization", &request).await?;
         }
-        Ok(Written::default())
+        Ok(Written { notes, ..Written::default() })
     }
 
     async fn delete(&self, api: &Api, write: &Write) -> Result<(), Failure> {

@@ -11,12 +11,17 @@ use super::listing::{List, Row, Style, if_one};
 use crate::model::kinds::zitadel::PROJECT;
 use crate::model::{Description, Error, Memo, Observation, Probe, Update, Write, Written};
 
+/// Without it, ZITADEL gives a token to a user of any organization in the instance.
+const ACCESS: &str = "access_required";
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Project {
     pub project_id: String,
     organization_id: String,
     pub name: String,
+    #[serde(default)]
+    project_access_required: bool,
     /// Set on the further row that each of a project's grants gets.
     pub granted_organization_id: Option<String>,
 }
@@ -52,7 +57,8 @@ impl Managed for Projects {
             let own = projects.of(probe).filter(|project| project.granted_organization_id.is_none());
             let found = own.filter(|project| is_candidate(probe, &project.project_id, "name", &project.name));
             Observation::of(found.map(|project| {
-                unmarked(probe, &project.project_id, located(probe).with("name", project.name.as_str()))
+                let fields = located(probe).with("name", project.name.as_str());
+                unmarked(probe, &project.project_id, fields.with(ACCESS, project.project_access_required))
             }))
         };
         Ok(probes.iter().map(observe).collect())
@@ -65,14 +71,16 @@ impl Managed for Projects {
             project_id: String,
         }
         let request = json!({"organizationId": write.fields.text("org")?, "projectId": chosen_id(write)?,
-                             "name": write.fields.text("name")?, "projectRoleAssertion": true});
+                             "name": write.fields.text("name")?, "projectRoleAssertion": true,
+                             "projectAccessRequired": write.fields.flag(ACCESS)});
         let created: Created = api.create(PROJECTS, "CreateProject", &request).await?;
         Ok(Written::id(created.project_id))
     }
 
     async fn update(&self, api: &Api, write: &Write, update: &Update) -> Result<Written, Error> {
-        if update.changed.contains("name") {
-            let request = json!({"projectId": write.id()?, "name": write.fields.text("name")?});
+        if !update.changed.is_empty() {
+            let request = json!({"projectId": write.id()?, "name": write.fields.text("name")?,
+                                 "projectAccessRequired": write.fields.flag(ACCESS)});
             api.update(PROJECTS, "UpdateProject", &request).await?;
         }
         Ok(Written::default())

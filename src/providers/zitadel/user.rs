@@ -9,10 +9,13 @@ use serde_json::{Value as Json, json};
 
 use super::api::{Api, USERS};
 use super::failure::Failure;
-use super::lifecycle::{Managed, chosen_id, known_ids, unmarked};
+use super::lifecycle::{Managed, chosen_id, known_ids};
 use super::listing::{List, Named, Style};
+use super::metadata::{self, PERSON};
 use crate::model::kinds::zitadel::USER;
-use crate::model::{Description, Error, Fields, Memo, Object, Observation, Probe, Update, Write, Written};
+use crate::model::{
+    Claim, Description, Error, Fields, Memo, Object, Observation, Probe, Update, Write, Written,
+};
 
 pub const LIST: List =
     List { service: USERS, method: "ListUsers", style: Style::Old, order: "USER_FIELD_NAME_CREATION_DATE" };
@@ -47,16 +50,10 @@ pub async fn by_ids(api: &Api, ids: BTreeSet<&str>) -> Result<HashMap<String, Us
     Ok(users.into_iter().map(|user| (user.user_id.clone(), user)).collect())
 }
 
-/// `account` is `human` or `machine`.
-pub async fn create(
-    api: &Api,
-    write: &Write,
-    username: &str,
-    account: &str,
-    details: Json,
-) -> Result<Written, Error> {
-    let request = json!({"organizationId": write.fields.text("org")?, "userId": chosen_id(write)?,
-                         "username": username, account: details});
+/// `request` holds the username, and `human` or `machine`.
+pub async fn create(api: &Api, write: &Write, mut request: Json) -> Result<Written, Error> {
+    request["organizationId"] = write.fields.text("org")?.into();
+    request["userId"] = chosen_id(write)?.into();
     let created: Named = api.create(USERS, "CreateUser", &request).await?;
     Ok(Written::id(created.id))
 }
@@ -66,18 +63,27 @@ pub async fn delete(api: &Api, write: &Write) -> Result<(), Failure> {
 }
 
 /// A name that is not declared is the person's own to choose.
-fn object(probe: &Probe, user: &User) -> (String, Object) {
+async fn object(api: &Api, probe: &Probe, user: &User) -> Result<Object, Error> {
     let declared = NAMES.iter().filter(|(field, _)| probe.fields.get(field).is_some());
     let fields = declared
         .fold(Fields::new().with("org", user.details.resource_owner.as_str()), |fields, (field, name)| {
             fields.with(*field, user.human["profile"][name].as_str())
         });
-    (user.user_id.clone(), unmarked(probe, &user.user_id, fields))
+    let mut object = PERSON.object(api, probe, &user.user_id, fields).await?;
+    // Only state can tell an owner who changed address from an earlier owner, so a mark alone does not.
+    let email = user.human["email"]["email"].as_str().unwrap_or_default();
+    let is_same_person = known_ids(probe).any(|id| id == user.user_id)
+        || email.eq_ignore_ascii_case(probe.fields.text("email")?);
+    if !is_same_person && matches!(object.claim, Claim::Ours { .. }) {
+        object.claim = Claim::Unmarked;
+    }
+    Ok(object)
 }
 
 async fn observe(api: &Api, known: &HashMap<String, User>, probe: &Probe) -> Result<Observation, Error> {
-    let mut found: BTreeMap<String, Object> =
-        known_ids(probe).filter_map(|id| known.get(&id)).map(|user| object(probe, user)).collect();
+    let mut namesakes: Vec<User> = Vec::new();
+    let mut found: BTreeMap<&String, &User> =
+        known_ids(probe).filter_map(|id| known.get_key_value(&id)).collect();
     let same_email =
         probe.record.as_ref().is_some_and(|record| record.fields.get("email") == probe.fields.get("email"));
     if found.is_empty() || !same_email {
@@ -87,11 +93,15 @@ async fn observe(api: &Api, known: &HashMap<String, User>, probe: &Probe) -> Res
             json!({"emailQuery": {"emailAddress": probe.fields.text("email")?, "method": method}}),
             json!({"userNameQuery": {"userName": probe.fields.text("username")?, "method": method}}),
         ] {
-            let users: Vec<User> = api.list(&LIST, json!({}), vec![in_org.clone(), alike]).await?;
-            found.extend(users.iter().filter(|user| user.machine.is_null()).map(|user| object(probe, user)));
+            namesakes.extend(api.list(&LIST, json!({}), vec![in_org.clone(), alike]).await?);
         }
     }
-    Ok(Observation::of(found.into_values()))
+    found.extend(namesakes.iter().filter(|user| user.machine.is_null()).map(|user| (&user.user_id, user)));
+    let mut seen = Observation::default();
+    for user in found.into_values() {
+        seen.objects.push(object(api, probe, user).await?);
+    }
+    Ok(seen)
 }
 
 fn declared_names(fields: &Fields) -> Json {
@@ -120,7 +130,9 @@ impl Managed for Users {
         // Asking for the code keeps ZITADEL from mailing it. Accepting the invitation verifies the address.
         let human = json!({"profile": {"givenName": given, "familyName": family},
                            "email": {"email": email, "returnCode": {}}});
-        create(api, write, write.fields.text("username")?, "human", human).await
+        let request = json!({"username": write.fields.text("username")?, "human": human,
+                             "metadata": metadata::entries(&write.mark)});
+        Ok(Written { notes: metadata::noted(&write.mark), ..create(api, write, request).await? })
     }
 
     async fn update(&self, api: &Api, write: &Write, update: &Update) -> Result<Written, Error> {
@@ -129,7 +141,7 @@ impl Managed for Users {
             let request = json!({"userId": write.id()?, "human": {"profile": declared_names(&write.fields)}});
             api.update(USERS, "UpdateUser", &request).await?;
         }
-        Ok(Written::default())
+        Ok(Written { notes: PERSON.keep_marked(api, write, update).await?, ..Written::default() })
     }
 
     async fn delete(&self, api: &Api, write: &Write) -> Result<(), Failure> {

@@ -116,6 +116,11 @@ impl Zitadel {
         self.administrators.push(Administrator { user: user.to_owned(), resource, roles, stamp });
     }
 
+    pub(super) fn roles_on(&self, user: &str, resource: &Resource) -> &[String] {
+        let seat = self.administrators.iter().find(|each| each.user == user && each.resource == *resource);
+        seat.map_or(&[], |seat| &seat.roles)
+    }
+
     fn administrator(&mut self, user: &str, resource: &Resource) -> Option<&mut Administrator> {
         self.administrators.iter_mut().find(|each| each.user == user && each.resource == *resource)
     }

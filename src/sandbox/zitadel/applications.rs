@@ -122,14 +122,14 @@ pub struct Application {
     name: String,
     protocol: Protocol,
     /// Without its defaults, so that equal settings compare equal.
-    config: Value,
+    pub config: Value,
     client_id: String,
     secret: Option<String>,
     stamp: Stamp,
 }
 
 impl Application {
-    fn uses_secret(&self) -> bool {
+    pub fn uses_secret(&self) -> bool {
         matches!(self.config.text("authMethodType"), "" | "OIDC_AUTH_METHOD_TYPE_POST")
     }
 
@@ -164,6 +164,15 @@ impl Zitadel {
             .get_mut(call.text("applicationId"))
             .filter(|application| application.project == call.text("projectId"))
             .ok_or_else(|| NOT_FOUND.with(missing, "Errors.Project.App.NotExisting"))
+    }
+
+    pub(super) fn client(&self, client_id: &str) -> Option<&Application> {
+        self.applications.values().find(|application| application.client_id == client_id)
+    }
+
+    /// Whether there is such a client, and this is its secret if it uses one.
+    pub(super) fn is_client(&self, client_id: &str, secret: &str) -> bool {
+        self.client(client_id).is_some_and(|it| !it.uses_secret() || it.secret.as_deref() == Some(secret))
     }
 
     fn check_application_name(&self, call: &Call) -> Outcome<()> {

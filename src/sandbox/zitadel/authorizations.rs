@@ -40,8 +40,36 @@ pub struct Authorization {
     pub project: String,
     /// The project's owner, or an org that it is granted to.
     pub org: String,
+    /// As reads and tokens show them.
     pub roles: Vec<String>,
+    /// As the event store has them, where a narrowed grant hides some.
+    #[serde(default)]
+    stored: Option<Vec<String>>,
     stamp: Stamp,
+}
+
+impl Authorization {
+    fn stored(&self) -> &[String] {
+        self.stored.as_ref().unwrap_or(&self.roles)
+    }
+
+    pub fn hide_all_but(&mut self, granted: &[String]) {
+        self.stored = Some(self.stored().to_vec());
+        self.roles.retain(|role| granted.contains(role));
+    }
+
+    /// Takes roles from the stored list and shows the rest, so that hidden ones come back.
+    /// ZITADEL 4.13 removes from the list while it walks it, and so skips the role after a removed one.
+    pub fn cascade(&mut self, is_withdrawn: impl Fn(&String) -> bool) {
+        let (mut roles, mut removed) = (self.stored().to_vec(), false);
+        roles.retain(|role| {
+            removed = !removed && is_withdrawn(role);
+            !removed
+        });
+        if roles != self.stored() {
+            (self.roles, self.stored) = (roles, None);
+        }
+    }
 }
 
 fn check_roles(zitadel: &mut Zitadel, wanted: &Authorization) -> Outcome<()> {
@@ -57,8 +85,14 @@ fn check_roles(zitadel: &mut Zitadel, wanted: &Authorization) -> Outcome<()> {
 fn create(zitadel: &mut Zitadel, call: &Call) -> Outcome {
     let [user, project, org] =
         ["userId", "projectId", "organizationId"].map(|name| call.text(name).to_owned());
-    let new =
-        Authorization { user, project, org, roles: call.texts("roleKeys"), stamp: zitadel.stamp(call.now) };
+    let new = Authorization {
+        user,
+        project,
+        org,
+        roles: call.texts("roleKeys"),
+        stored: None,
+        stamp: zitadel.stamp(call.now),
+    };
     zitadel.parent_user(&new.user)?;
     check_roles(zitadel, &new)?;
     if zitadel
@@ -76,7 +110,10 @@ fn create(zitadel: &mut Zitadel, call: &Call) -> Outcome {
 fn update(zitadel: &mut Zitadel, call: &Call) -> Outcome {
     let old = zitadel.authorizations.get(call.text("id"));
     let old = old.ok_or_else(|| NOT_FOUND.with("COMMAND-3M9sd", "Errors.UserGrant.NotFound"))?;
-    let new = Authorization { roles: call.texts("roleKeys"), ..old.clone() };
+    if old.stored() == call.texts("roleKeys") {
+        return call.changed();
+    }
+    let new = Authorization { roles: call.texts("roleKeys"), stored: None, ..old.clone() };
     check_roles(zitadel, &new)?;
     zitadel.authorizations.insert(call.text("id").to_owned(), new);
     call.changed()

@@ -1,14 +1,15 @@
 //! Grants of a project to other organizations.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::administrators::Resource;
 use super::failure::{Failure, NOT_FOUND, Outcome, PRECONDITION};
 use super::listing::{BY_ID, BY_IDS, PAGINATION, Row, Style, sorting, text_matches};
 use super::projects::{NAME_FILTER, Project, ROLE_FILTER};
 use super::proto::{Field, Kind, NAME, NAMES, may, must};
-use super::{Call, Method, PROJECT_ID, Stamp, Zitadel};
+use super::{Call, FIRST_ID, Method, PROJECT_ID, Stamp, Zitadel};
 use crate::sandbox::json::Read;
 
 const GRANTEE: Field = must("grantedOrganizationId", NAME);
@@ -41,8 +42,49 @@ pub struct Grant {
     pub stamp: Stamp,
 }
 
-fn known_roles(project: &Project, call: &Call) -> Outcome<Vec<String>> {
-    Some(call.texts("roleKeys"))
+impl Grant {
+    /// The id that only v1 shows.
+    fn id(&self) -> String {
+        (FIRST_ID + self.stamp.sequence).to_string()
+    }
+}
+
+impl Zitadel {
+    pub(super) fn grants_with_ids(&self, owner: &str, id: &str, now: Timestamp) -> Value {
+        let project = self.projects.get(id).filter(|project| project.org == owner);
+        let show = |(org, grant): (&String, &Grant)| {
+            json!({"grantId": grant.id(), "grantedOrgId": org, "grantedRoleKeys": grant.roles, "projectId": id,
+                   "projectOwnerId": owner, "state": "PROJECT_GRANT_STATE_ACTIVE"})
+        };
+        let rows: Vec<_> = project.into_iter().flat_map(|project| &project.grants).map(show).collect();
+        let total = (!rows.is_empty()).then(|| rows.len().to_string());
+        json!({"details": {"totalResult": total, "viewTimestamp": now}, "result": rows})
+    }
+
+    /// The v1 update, which also takes withdrawn roles from the users who have them.
+    pub(super) fn change_grant(
+        &mut self,
+        owner: &str,
+        id: &str,
+        grant: &str,
+        message: &Value,
+    ) -> Outcome<()> {
+        let missing = || NOT_FOUND.with("PROJECT-D8JxR", "Errors.Project.Grant.NotFound");
+        let project = self.projects.get_mut(id).filter(|project| project.org == owner).ok_or_else(missing)?;
+        let roles = known_roles(project, message)?;
+        let (org, grant) =
+            project.grants.iter_mut().find(|(_, each)| each.id() == grant).ok_or_else(missing)?;
+        let before = std::mem::replace(&mut grant.roles, roles);
+        for each in self.authorizations.values_mut().filter(|each| each.project == id && each.org == *org) {
+            each.hide_all_but(&grant.roles);
+            each.cascade(|role| before.contains(role) && !grant.roles.contains(role));
+        }
+        Ok(())
+    }
+}
+
+fn known_roles(project: &Project, message: &Value) -> Outcome<Vec<String>> {
+    Some(message.texts("roleKeys"))
         .filter(|roles| roles.iter().all(|role| project.roles.contains_key(role)))
         .ok_or_else(|| PRECONDITION.with("COMMAND-6m9gd", "Errors.Project.Role.NotFound"))
 }
@@ -68,8 +110,10 @@ fn update(zitadel: &mut Zitadel, call: &Call) -> Outcome {
     let roles = known_roles(project, call)?;
     let grant = project.grants.get_mut(org);
     let grant = grant.ok_or_else(|| NOT_FOUND.with("PROJECT-D8JxR", "Errors.Project.Grant.NotFound"))?;
-    // The v2 call passes no authorizations on to the command, so they keep a role that is withdrawn.
-    grant.roles = roles;
+    grant.roles.clone_from(&roles);
+    // The v2 call passes no authorizations on to the command, so a withdrawn role is only hidden.
+    let given = zitadel.authorizations.values_mut().filter(|each| each.project == id && each.org == org);
+    given.for_each(|each| each.hide_all_but(&roles));
     call.changed()
 }
 

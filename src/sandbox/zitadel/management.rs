@@ -1,11 +1,11 @@
-//! Management v1: an organization's login policy and primary domain.
+//! Management v1: an organization's login policy, primary domain and project grants.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::failure::{DENIED, EXISTS, INVALID, NOT_FOUND, Outcome, PRECONDITION};
 use super::proto::Kind::{Bool, Duration, Enum, List, Message, Text};
-use super::proto::{Field, Kind, NAME, decode, may, must, pruned};
+use super::proto::{Field, Kind, NAME, NAMES, decode, may, must, pruned};
 use super::{INSTANCE_ID, Stamp, Zitadel, body};
 use crate::sandbox::exchange::{Request, decoded};
 use crate::sandbox::json::{Read, merged};
@@ -100,9 +100,21 @@ impl Zitadel {
         let id = request
             .header("x-zitadel-orgid")
             .ok_or_else(|| INVALID.plain("the x-zitadel-orgid header is missing"))?;
-        let org =
-            self.orgs.get_mut(id).ok_or_else(|| DENIED.with("AUTH-Bs7Ds", "Organisation doesn't exist"))?;
+        let org = self.orgs.get(id).ok_or_else(|| DENIED.with("AUTH-Bs7Ds", "Organisation doesn't exist"))?;
         let details = json!({"details": Stamp { at: now, ..org.stamp }.details(id)});
+        match route {
+            ("POST", ["projects", project, "grants", "_search"]) => {
+                decode(&[], &body(request)?, "ListProjectGrantsRequest")?;
+                return Ok(self.grants_with_ids(id, project, now));
+            }
+            ("PUT", ["projects", project, "grants", grant]) => {
+                let message =
+                    decode(&[may("roleKeys", NAMES)], &body(request)?, "UpdateProjectGrantRequest")?;
+                return self.change_grant(id, project, grant, &message).map(|()| details);
+            }
+            _ => {}
+        }
+        let org = self.org(id)?;
         let policy = &mut org.login_policy;
         match route {
             ("GET", ["policies", "login"]) => {

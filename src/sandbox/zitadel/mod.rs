@@ -1,5 +1,5 @@
 //! ZITADEL v4: the v2 services over Connect JSON, the few management v1 calls that have no
-//! successor, and the token endpoint.
+//! successor, and the OpenID Connect endpoints.
 
 mod administrators;
 mod applications;
@@ -11,10 +11,13 @@ mod grants;
 mod instance;
 mod listing;
 mod management;
+mod metadata;
 mod oauth;
 mod orgs;
 mod projects;
 mod proto;
+mod rights;
+mod sign_in;
 mod users;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -54,6 +57,8 @@ pub struct Zitadel {
     administrators: Vec<administrators::Administrator>,
     trusted_domains: BTreeMap<String, Stamp>,
     custom_domains: BTreeMap<String, Stamp>,
+    #[serde(default)]
+    sign_ins: sign_in::SignIns,
 }
 
 impl Default for Zitadel {
@@ -74,6 +79,7 @@ impl Default for Zitadel {
             administrators: Vec::new(),
             trusted_domains: BTreeMap::new(),
             custom_domains: BTreeMap::new(),
+            sign_ins: sign_in::SignIns::default(),
         }
     }
 }
@@ -125,16 +131,18 @@ impl Call<'_> {
 /// A method's name, its request message and its handler.
 struct Method(&'static str, &'static [Field], fn(&mut Zitadel, &Call) -> Outcome);
 
-const SERVICES: [(&str, &[&[Method]]); 9] = [
-    ("/zitadel.org.v2.OrganizationService", &[orgs::METHODS]),
+const SERVICES: [(&str, &[&[Method]]); 11] = [
+    ("/zitadel.org.v2.OrganizationService", &[orgs::METHODS, metadata::OF_ORGS]),
     ("/zitadel.project.v2.ProjectService", &[projects::METHODS, grants::METHODS]),
     ("/zitadel.application.v2.ApplicationService", &[applications::METHODS]),
-    ("/zitadel.user.v2.UserService", &[users::METHODS, credentials::METHODS]),
+    ("/zitadel.user.v2.UserService", &[users::METHODS, credentials::METHODS, metadata::OF_USERS]),
     ("/zitadel.authorization.v2.AuthorizationService", &[authorizations::METHODS]),
     ("/zitadel.internal_permission.v2.InternalPermissionService", &[administrators::METHODS]),
     ("/zitadel.instance.v2.InstanceService", &[instance::METHODS]),
     ("/zitadel.settings.v2.SettingsService", &[instance::SETTINGS]),
     ("/zitadel.feature.v2.FeatureService", &[instance::FEATURES]),
+    ("/zitadel.session.v2.SessionService", &[sign_in::SESSIONS]),
+    ("/zitadel.oidc.v2.OIDCService", &[sign_in::CALLBACKS]),
 ];
 
 impl Zitadel {
@@ -145,7 +153,7 @@ impl Zitadel {
     pub fn is_write(request: &Request) -> bool {
         let method = request.path.rsplit('/').next().unwrap_or_default();
         let reads = !is_v1(request) && (method.starts_with("List") || method.starts_with("Get"));
-        !(reads || request.method == "GET" || oauth::claims(request))
+        !(reads || method == "_search" || request.method == "GET" || oauth::claims(request))
     }
 
     pub fn error(request: &Request, status: u16) -> Reply {
@@ -189,6 +197,8 @@ impl Zitadel {
             return Reply::empty(415).with_header("accept-post", "application/json");
         } else if request.bearer().is_none() {
             Err(UNAUTHENTICATED.plain("auth header missing"))
+        } else if let Err(denied) = self.check_rights(request) {
+            Err(denied)
         } else if v1 {
             self.management(request, context.now)
         } else {

@@ -1,4 +1,4 @@
-//! Discovery and the token endpoint.
+//! The OpenID Connect endpoints.
 //!
 //! Credentials from outside the emulator are accepted when well formed. Those of a user that it
 //! knows must also be current. Signatures are not verified.
@@ -13,15 +13,18 @@ use serde_json::{Value, json};
 use super::Zitadel;
 use crate::sandbox::exchange::{Reply, Request, decoded};
 use crate::sandbox::ids::random_text;
-use crate::sandbox::json::Read;
+use crate::sandbox::json::{Read, merged};
 
 const DISCOVERY: &str = "/.well-known/openid-configuration";
 const TOKEN: &str = "/oauth/v2/token";
+const AUTHORIZE: &str = "/oauth/v2/authorize";
+const INTROSPECT: &str = "/oauth/v2/introspect";
+const USERINFO: &str = "/oidc/v1/userinfo";
 const JWT_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 const API_AUDIENCE: &str = "urn:zitadel:iam:org:project:id:zitadel:aud";
 
 pub fn claims(request: &Request) -> bool {
-    request.path == DISCOVERY || request.path == TOKEN
+    [DISCOVERY, TOKEN, AUTHORIZE, INTROSPECT, USERINFO].contains(&request.path.as_str())
 }
 
 pub fn refusal(error: &str, description: &str) -> Reply {
@@ -29,20 +32,41 @@ pub fn refusal(error: &str, description: &str) -> Reply {
 }
 
 impl Zitadel {
-    pub(super) fn oauth(&self, request: &Request, now: Timestamp) -> Reply {
+    pub(super) fn oauth(&mut self, request: &Request, now: Timestamp) -> Reply {
         let issuer = format!("http://{}", request.header("host").unwrap_or(&self.host));
         match (request.method.as_str(), request.path.as_str()) {
             ("GET", DISCOVERY) => Reply::json(
                 200,
                 &json!({"issuer": issuer, "token_endpoint": format!("{issuer}{TOKEN}"),
-                        "grant_types_supported": ["client_credentials", JWT_GRANT]}),
+                        "authorization_endpoint": format!("{issuer}{AUTHORIZE}"),
+                        "introspection_endpoint": format!("{issuer}{INTROSPECT}"),
+                        "userinfo_endpoint": format!("{issuer}{USERINFO}"),
+                        "grant_types_supported": ["authorization_code", "client_credentials", JWT_GRANT]}),
             ),
             ("POST", TOKEN) => self.token(request, &issuer, now),
+            ("GET", AUTHORIZE) => self.authorize(request),
+            ("POST", INTROSPECT) => self.introspect(request, now),
+            ("GET", USERINFO) => match request.bearer().and_then(|token| self.claims_of(token, now)) {
+                Some(claims) => Reply::json(200, &claims),
+                None => Reply { status: 401, ..refusal("access_denied", "access token invalid") },
+            },
             _ => Reply::empty(405),
         }
     }
 
-    fn token(&self, request: &Request, issuer: &str, now: Timestamp) -> Reply {
+    /// A client learns only of the tokens that people were given for its own project.
+    fn introspect(&self, request: &Request, now: Timestamp) -> Reply {
+        let client = basic(request).filter(|(id, secret)| self.is_client(id, secret));
+        let Some(client) = client.and_then(|(id, _)| self.client(&id)).filter(|it| it.uses_secret()) else {
+            return Reply { status: 401, ..refusal("unauthorized_client", "invalid client") };
+        };
+        let form: BTreeMap<_, _> = url::form_urlencoded::parse(&request.body).collect();
+        let token = form.get("token").filter(|token| self.sign_ins.is_for(token, &client.project));
+        let claims = token.and_then(|token| self.claims_of(token, now));
+        Reply::json(200, &merged(json!({"active": claims.is_some()}), claims.unwrap_or_default()))
+    }
+
+    fn token(&mut self, request: &Request, issuer: &str, now: Timestamp) -> Reply {
         if !request
             .header("content-type")
             .is_some_and(|kind| kind.starts_with("application/x-www-form-urlencoded"))
@@ -51,15 +75,19 @@ impl Zitadel {
         }
         let form: BTreeMap<_, _> = url::form_urlencoded::parse(&request.body).collect();
         let field = |name: &str| form.get(name).map_or("", |value| &**value);
+        let posted = || (field("client_id").to_owned(), field("client_secret").to_owned());
+        let (id, secret) = basic(request).unwrap_or_else(posted);
         match field("grant_type") {
+            "authorization_code" if self.is_client(&id, &secret) => {
+                return self.redeem(&id, field("code"), field("redirect_uri"), field("code_verifier"));
+            }
+            "authorization_code" => return refusal("invalid_client", "invalid secret"),
             JWT_GRANT => {
                 if let Err(problem) = self.check_assertion(field("assertion"), issuer, now) {
                     return refusal("invalid_grant", problem);
                 }
             }
             "client_credentials" => {
-                let posted = || (field("client_id").to_owned(), field("client_secret").to_owned());
-                let (id, secret) = basic(request).unwrap_or_else(posted);
                 let known = self.users.values().find(|user| user.username == id);
                 let wrong = known.is_some_and(|user| {
                     user.credentials().and_then(|held| held.secret.as_ref()) != Some(&secret)

@@ -10,6 +10,7 @@ use super::failure::{EXISTS, Failure, INVALID, NOT_FOUND, Outcome, PRECONDITION}
 use super::listing::{
     BY_ID, FILTER_METHOD, PAGINATION, QUERY, QUERY_METHOD, Row, Style, sorting, text_matches,
 };
+use super::metadata::Metadata;
 use super::proto::Kind::{Choice, Enum, List, Message};
 use super::proto::{EMPTY, Field, Kind, NAME, NAMES, may, must};
 use super::{Call, DEFAULT_ORG, Method, ORG_ID, Stamp, USER_ID, Zitadel};
@@ -68,6 +69,8 @@ pub struct Org {
     pub domains: BTreeMap<String, Domain>,
     /// `None` while the instance's is inherited.
     pub login_policy: Option<Value>,
+    #[serde(default)]
+    pub metadata: Metadata,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -88,10 +91,10 @@ impl Org {
     pub fn new(name: &str, host: &str, stamp: Stamp) -> Self {
         let domain = Domain { stamp, verified: true, primary: true, challenge: None };
         let domains = [(generated_domain(name, host), domain)].into();
-        Self { name: name.to_owned(), stamp, domains, login_policy: None }
+        Self { name: name.to_owned(), stamp, domains, login_policy: None, metadata: Metadata::default() }
     }
 
-    fn primary_domain(&self) -> Option<&String> {
+    pub fn primary_domain(&self) -> Option<&String> {
         self.domains.iter().find(|(_, domain)| domain.primary).map(|(name, _)| name)
     }
 

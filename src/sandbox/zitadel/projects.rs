@@ -74,7 +74,7 @@ pub const METHODS: &[Method] = &[
 pub struct Project {
     pub org: String,
     pub name: String,
-    settings: Value,
+    pub settings: Value,
     stamp: Stamp,
     pub roles: BTreeMap<String, Role>,
     /// By the granted org.
@@ -237,7 +237,9 @@ fn remove_role(zitadel: &mut Zitadel, call: &Call) -> Outcome {
         grant.roles.retain(|role| role != key);
     }
     for authorization in zitadel.authorizations.values_mut().filter(|each| each.project == id) {
-        authorization.roles.retain(|role| role != key);
+        if authorization.roles.iter().any(|role| role == key) {
+            authorization.cascade(|role| role == key);
+        }
     }
     Ok(json!({"removalDate": project.roles.remove(key).map(|_| call.now)}))
 }

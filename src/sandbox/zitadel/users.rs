@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::credentials::Credentials;
 use super::failure::{Failure, INVALID, NOT_FOUND, Outcome, PRECONDITION};
 use super::listing::{QUERY, QUERY_METHOD, Row, Style, sorting, text_matches};
+use super::metadata::{ENTRIES, Metadata};
 use super::proto::Kind::{Bool, Choice, Enum, List, Message, Text};
 use super::proto::{EMPTY, Field, Kind, NAME, NAMES, SHORT, either, invalid, may, must, pruned};
 use super::{Call, Method, ORG_ID, Stamp, USER_ID, Zitadel};
@@ -20,6 +21,7 @@ const EMAIL: Kind = Message(&[
     either("sendCode", Message(&[TEMPLATE])),
     RETURN_CODE,
 ]);
+const PASSWORD: Field = may("password", Message(&[must("password", NAME)]));
 const NICK: Field = may("nickName", SHORT);
 const DISPLAY: Field = may("displayName", SHORT);
 const LANGUAGE: Field = may("preferredLanguage", Text(0, 10));
@@ -45,7 +47,8 @@ pub const METHODS: &[Method] = &[
             ORG_ID,
             may("userId", NAME),
             may("username", NAME),
-            either("human", Message(&[must("profile", NEW_PROFILE), must("email", EMAIL)])),
+            either("human", Message(&[must("profile", NEW_PROFILE), must("email", EMAIL), PASSWORD])),
+            ENTRIES,
             either("machine", Message(&[must("name", NAME), may("description", Text(1, 500)), TOKEN_TYPE])),
         ],
         create,
@@ -55,7 +58,14 @@ pub const METHODS: &[Method] = &[
         &[
             USER_ID,
             may("username", NAME),
-            either("human", Message(&[may("profile", PROFILE), may("email", EMAIL)])),
+            either(
+                "human",
+                Message(&[
+                    may("profile", PROFILE),
+                    may("email", EMAIL),
+                    may("password", Message(&[PASSWORD])),
+                ]),
+            ),
             either("machine", Message(&[may("name", NAME), may("description", Text(0, 500)), TOKEN_TYPE])),
         ],
         update,
@@ -85,6 +95,8 @@ pub struct User {
     /// A human's profile, or a machine's settings, without defaults.
     profile: Value,
     pub account: Account,
+    #[serde(default)]
+    pub metadata: Metadata,
     stamp: Stamp,
 }
 
@@ -101,9 +113,18 @@ pub struct Human {
     initialised: bool,
     invitations: u32,
     verifications: u32,
+    #[serde(default)]
+    password: Option<String>,
 }
 
 impl Human {
+    /// Someone who has a password has signed up.
+    fn set_password(&mut self, message: &Value) {
+        if let Some(password) = message.get("password") {
+            (self.password, self.initialised) = (Some(password.text("password").to_owned()), true);
+        }
+    }
+
     /// Returns the verification code, where the caller asked for it in place of a mail.
     fn set_email(&mut self, message: &Value) -> Outcome<Option<String>> {
         let email = message.text("email");
@@ -129,6 +150,10 @@ impl User {
         }
     }
 
+    pub fn has_password(&self, password: &str) -> bool {
+        self.human().is_some_and(|human| human.password.as_deref() == Some(password))
+    }
+
     fn show(&self, id: &str) -> Value {
         let (kind, account) = match &self.account {
             Account::Human(human) => {
@@ -148,7 +173,7 @@ impl User {
 }
 
 impl Zitadel {
-    fn user(&mut self, id: &str) -> Outcome<&mut User> {
+    pub(super) fn user(&mut self, id: &str) -> Outcome<&mut User> {
         self.users.get_mut(id).ok_or_else(|| NOT_FOUND.with("QUERY-Dfbg2", "Errors.User.NotFound"))
     }
 
@@ -216,6 +241,7 @@ fn create(zitadel: &mut Zitadel, call: &Call) -> Outcome {
         (Some(message), _) => {
             let mut human = Human::default();
             let code = human.set_email(message.part("email"))?;
+            human.set_password(message);
             (Account::Human(human), message.part("profile"), code, "COMMAND-7yiox1isql")
         }
         (_, Some(machine)) => (Account::Machine(Credentials::default()), machine, None, "COMMAND-k2una"),
@@ -230,7 +256,9 @@ fn create(zitadel: &mut Zitadel, call: &Call) -> Outcome {
     zitadel.check_username(username.unwrap_or_default(), "", org)?;
     let (id, stamp) = (zitadel.take_id(chosen), zitadel.stamp(call.now));
     let username = username.unwrap_or(&id).to_owned();
-    let user = User { org: org.to_owned(), username, profile: pruned(profile.clone()), account, stamp };
+    let (profile, metadata) = (pruned(profile.clone()), Metadata::default());
+    let mut user = User { org: org.to_owned(), username, profile, account, metadata, stamp };
+    user.metadata.take(call);
     zitadel.users.insert(id.clone(), user);
     Ok(json!({"id": id, "creationDate": call.now, "emailCode": code}))
 }
@@ -243,10 +271,11 @@ fn update(zitadel: &mut Zitadel, call: &Call) -> Outcome {
         new.username = call.text("username").to_owned();
     }
     let (profile, code) = match (&mut new.account, call.get("human"), call.get("machine")) {
-        (Account::Human(human), Some(message), _) => (
-            message.part("profile"),
-            message.get("email").map(|email| human.set_email(email)).transpose()?.flatten(),
-        ),
+        (Account::Human(human), Some(message), _) => {
+            human.set_password(message.part("password"));
+            let code = message.get("email").map(|email| human.set_email(email)).transpose()?;
+            (message.part("profile"), code.flatten())
+        }
         (Account::Machine(_), _, Some(machine)) => (machine, None),
         (_, None, None) => return Err(invalid("UpdateUserRequest", "human or machine is required")),
         _ => return Err(NOT_FOUND.with("COMMAND-ugjs0upun6", "Errors.User.NotFound")),

@@ -40,6 +40,24 @@ impl Api {
 }
 
 #[test]
+fn a_role_that_v2_withdraws_is_only_hidden_and_comes_back_when_another_is_removed() {
+    let api = Api::start();
+    api.ok(ORG, "AddOrganization", json!({"name": "Customers", "organizationId": "c"}));
+    for role in ["a", "b"] {
+        api.ok(PROJECT, "AddProjectRole", json!({"projectId": "p", "roleKey": role, "displayName": role}));
+    }
+    let grant = |roles: &[&str]| json!({"projectId": "p", "grantedOrganizationId": "c", "roleKeys": roles});
+    let shown = || api.ok(AUTHZ, "ListAuthorizations", json!({}))["authorizations"][0]["roles"].clone();
+    api.ok(PROJECT, "CreateProjectGrant", grant(&["a", "b"]));
+    let given = json!({"userId": "m", "projectId": "p", "organizationId": "c", "roleKeys": ["a", "b"]});
+    api.ok(AUTHZ, "CreateAuthorization", given);
+    api.ok(PROJECT, "UpdateProjectGrant", grant(&["b"]));
+    assert_eq!(shown(), json!([{"key": "b"}]));
+    api.ok(PROJECT, "RemoveProjectRole", json!({"projectId": "p", "roleKey": "b"}));
+    assert_eq!(shown(), json!([{"key": "a"}]));
+}
+
+#[test]
 fn a_deleted_org_takes_its_contents_and_frees_its_name_but_no_id() {
     let api = Api::start();
     api.refused(ORG, "AddOrganization", json!({"name": "Acme Ltd"}), 409, "V3-DKcYh");

@@ -9,6 +9,7 @@ mod coolify;
 mod issuer;
 mod live;
 mod local;
+mod sign_in;
 mod zitadel;
 
 use std::collections::BTreeSet;

@@ -3,12 +3,14 @@ use serde_json::json;
 use super::Row::{self, *};
 use super::{Scenario, Stage, nothing, scenarios};
 use crate::support::Project;
+use crate::zitadel::people::App;
 use crate::zitadel::*;
 
 scenarios! {
     changes_and_replacements: CHANGES;
     drift: DRIFT;
     removal_piece_by_piece: REMOVAL;
+    sign_ins: super::sign_in::SIGN_IN;
 }
 
 pub const IMPOSSIBLE: &[(&str, &[Row], &str)] = &[
@@ -63,14 +65,25 @@ const CREATE: Stage = Stage {
 };
 
 fn as_declared(project: &Project) {
-    assert_holds_everything(project);
+    assert_everything_works(project);
     let oidc = project.oidc("web");
     assert_eq!(oidc["clientId"], project.output("acme", "auth.clients.web.id"));
     assert_eq!(oidc["redirectUris"], json!(["https://acme.example/in"]));
     assert_eq!(oidc["loginVersion"]["loginV2"]["baseUri"], "https://auth.acme.example/ui/v2/login");
+    let sent_to = App::new(project, "web").authorize("profile", &[]);
+    assert!(sent_to.starts_with("https://auth.acme.example/ui/v2/login/login?"), "{sent_to}");
     let policy = project.policy("main");
     assert_eq!([&policy["allowRegister"], &policy["forceMfa"]], [&json!(null), &json!(true)]);
     assert_eq!(project.claimed_domain("acme.example")["isVerified"], true);
+}
+
+fn credentials(project: &Project, client: &str, machine: &str) -> String {
+    let paths = [
+        format!("clients.{client}.id"),
+        format!("clients.{client}.secret"),
+        format!("machines.{machine}.token"),
+    ];
+    paths.map(|path| project.output("acme", &format!("auth.{path}"))).join(" ")
 }
 
 const CHANGES: Scenario = Scenario {
@@ -106,21 +119,20 @@ const CHANGES: Scenario = Scenario {
                 "update acme/zitadel.authorization/owner.roles",
                 "update acme/zitadel.administrator/machines.ci.instance_roles",
                 "update acme/zitadel.login_policy/main",
+                "update acme/zitadel.login_policy/customers",
                 "update acme/zitadel.grant/customers",
             ],
             check: |project| {
-                assert_holds_everything(project);
-                assert_eq!(project.policy("main")["allowRegister"], true, "back to what the instance says");
+                assert_everything_works(project);
+                assert_eq!(project.policy("main")["allowRegister"], json!(null), "it stays closed");
+                assert_eq!(project.policy("customers")["forceMfa"], json!(null), "it follows `login`");
                 assert_eq!(project.output("acme", "auth.login_url"), "https://in.acme.example");
             },
         },
         Stage {
             row: Change,
             act: |project| {
-                project.write(
-                    "before",
-                    project.tokens()[0].to_string() + &project.oidc("web")["clientId"].to_string(),
-                );
+                project.write("before", credentials(project, "web", "ci"));
                 project.edit(ACME, "web: { ", "site: { renamed_from: web, ");
                 project.edit(ACME, "ci: { ", "bot: { renamed_from: ci, ");
             },
@@ -134,9 +146,14 @@ const CHANGES: Scenario = Scenario {
                 "move acme/zitadel.authorization/machines.bot.roles",
             ],
             check: |project| {
-                let after = project.tokens()[0].to_string() + &project.oidc("site")["clientId"].to_string();
-                assert_eq!(after, project.read("before"));
-                assert_eq!(project.secrets()["clients"][0]["name"], "demo-acme-site");
+                assert_eq!(credentials(project, "site", "bot"), project.read("before"));
+                assert_credentials_work(project, "site", "bot");
+                let client = project.call(
+                    APPS,
+                    "GetApplication",
+                    json!({"applicationId": project.id_of("client/site")}),
+                );
+                assert_eq!(client["application"]["name"], "demo-acme-site");
             },
         },
         Stage {
@@ -162,11 +179,11 @@ const CHANGES: Scenario = Scenario {
                 "delete acme/zitadel.client_login/site",
             ],
             check: |project| {
-                assert_eq!(project.invitations("owner@acme.example"), json!(null));
-                assert_eq!(project.invitations("next@acme.example")["invitations"], 1);
-                assert_eq!(project.tokens(), [project.output("acme", "auth.machines.bot.token")]);
-                let secret = project.output("acme", "auth.clients.site.secret");
-                assert_eq!(project.secrets()["clients"][0]["secret"], secret);
+                let owner =
+                    project.call(USERS, "GetUserByID", json!({"userId": project.id_of("user/owner")}));
+                assert_eq!(owner["user"]["human"]["email"]["email"], "next@acme.example");
+                assert_eq!([&project.census()["users"], &project.census()["tokens"]], [2, 1]);
+                assert_credentials_work(project, "site", "bot");
             },
         },
     ],
@@ -270,8 +287,8 @@ const REMOVAL: Scenario = Scenario {
                 "delete acme/zitadel.authorization/owner.roles",
                 "delete acme/zitadel.administrator/machines.ci.instance_roles",
                 "delete acme/zitadel.authorization/machines.ci.roles",
-                "delete acme/zitadel.login_policy/main",
-                "delete acme/zitadel.login_policy/customers",
+                "update acme/zitadel.login_policy/main",
+                "update acme/zitadel.login_policy/customers",
                 "delete acme/zitadel.domain/acme.example",
                 "delete acme/zitadel.domain_verification/acme.example",
             ],
@@ -280,7 +297,9 @@ const REMOVAL: Scenario = Scenario {
                                   "administrators": 0, "authorizations": 0, "trusted": 0});
                 assert_eq!(project.census(), left);
                 assert_eq!(project.oidc("web")["loginVersion"], json!(null));
-                assert_eq!(project.policy("main")["isDefault"], true);
+                for policy in ["main", "customers"].map(|org| project.policy(org)) {
+                    assert_eq!(json!([policy["isDefault"], policy["allowRegister"]]), json!([null, null]));
+                }
                 assert_eq!(project.claimed_domain("acme.example"), json!(null));
                 assert_eq!(project.output("acme", "auth.login_url"), "https://id.demo.example");
             },
@@ -293,14 +312,19 @@ const REMOVAL: Scenario = Scenario {
                 "delete acme/zitadel.machine/ci",
                 "delete acme/zitadel.machine_token/ci",
                 "delete acme/zitadel.grant/customers",
+                "delete acme/zitadel.login_policy/customers",
                 "delete acme/zitadel.org/customers",
             ],
-            check: |project| assert_eq!(project.tokens().len(), 0),
+            check: |project| assert_eq!(project.census()["tokens"], 0),
         },
         Stage {
             row: Delete,
             act: |project| project.write(ACME, "title: Acme Inc"),
-            steps: &["delete acme/zitadel.project/main", "delete acme/zitadel.org/main"],
+            steps: &[
+                "delete acme/zitadel.project/main",
+                "delete acme/zitadel.login_policy/main",
+                "delete acme/zitadel.org/main",
+            ],
             check: assert_holds_nothing,
         },
     ],

@@ -49,6 +49,9 @@ const STAND_INS: &[(&str, &str)] = &[
     (r"(?m)^  \w+:\n    Type: AWS::ECS::.*\n.*\n", ""),
 ];
 
+/// How the paths of a person's sign-in to ZITADEL start. None changes what an account holds.
+const SIGN_IN: &[&str] = &["/oauth/v2/", "/oidc/v1/", "/zitadel.session.", "/zitadel.oidc."];
+
 /// Unwinds out of a stage that real accounts cannot have, with the reason.
 pub struct NotRun(pub String);
 
@@ -209,20 +212,21 @@ impl Throwaway {
         headers: &[(&str, &str)],
         body: Vec<u8>,
     ) -> reqwest::Result<Answer> {
+        let is_sign_in = SIGN_IN.iter().any(|start| path.starts_with(start));
         let (url, token, rest) = match path {
             _ if path.starts_with("/_sandbox/") => not_run(format!("it needs the sandbox's {path}")),
             _ if let Some(rest) = path.strip_prefix("/client/v4") => {
                 ("CLOUDFLARE_BASE_URL", "CLOUDFLARE_API_TOKEN", rest)
             }
             _ if path.starts_with("/api/v1") => ("COOLIFY_URL", "COOLIFY_TOKEN", path),
-            _ if path.starts_with("/zitadel.") || path.starts_with("/management/") => {
+            _ if is_sign_in || path.starts_with("/zitadel.") || path.starts_with("/management/") => {
                 ("ZITADEL_URL", "ZITADEL_TOKEN", path)
             }
             _ => not_run("it sends a request that only the sandbox takes unsigned".to_owned()),
         };
         let (rest, body) = (self.outward(rest), self.outward(&String::from_utf8(body).unwrap()));
         let reads = method == "GET" || path.contains("Service/List") || path.contains("Service/Get");
-        if !reads {
+        if !reads && !is_sign_in {
             self.check_is_ours(&rest, &format!("{rest} {headers:?} {body}"));
         }
         let base = self.accounts.get(url).unwrap().trim_end_matches('/').trim_end_matches("/api/v1");
@@ -235,10 +239,15 @@ impl Throwaway {
         let access = access.filter_map(|(header, variable)| Some((header, self.accounts.get(variable)?)));
         // `x-sandbox-actor` stays: a vendor ignores it, and a sandbox must not log these as orgform's.
         let own = headers.iter().copied().filter(|(name, _)| *name != "authorization");
+        // A request may bring a credential of its own, after the one that stands for the account's.
+        let credential = match headers.iter().rfind(|(name, _)| *name == "authorization") {
+            Some((_, own)) if *own != "Bearer test" => (*own).to_owned(),
+            _ => format!("Bearer {}", self.accounts.get(token).unwrap()),
+        };
         for (name, value) in own.chain(access) {
             request = request.header(name, value);
         }
-        let reply = request.bearer_auth(self.accounts.get(token).unwrap()).body(body).send().await?;
+        let reply = request.header("authorization", credential).body(body).send().await?;
         let (status, headers) = (reply.status().as_u16(), reply.headers().clone());
         Ok(Answer { status, headers, text: self.inward(&reply.text().await?) })
     }
@@ -247,6 +256,10 @@ impl Throwaway {
     fn check_is_ours(&self, path: &str, request: &str) {
         if path.starts_with("/zones") && path.matches('/').count() <= 2 {
             not_run("it would add or delete a zone".to_owned());
+        }
+        // A person whom a scenario makes has an id that starts with the platform's random name.
+        if request.contains(&self.outward(r#""userId":"demo-"#)) {
+            return;
         }
         let states = files_under(&self.folder)
             .into_iter()

@@ -83,23 +83,29 @@ fn a_login_policy_keeps_all_that_the_instance_gave_it() {
     let mut inherited = project.manage("any", "GET", "policies/default/login", None)["policy"].clone();
     let own = project.policy("main");
     inherited.as_object_mut().unwrap().remove("isDefault");
+    inherited.as_object_mut().unwrap().remove("allowRegister");
     (inherited["forceMfa"], inherited["details"]) = (json!(true), own["details"].clone());
     assert_eq!(own, inherited);
 }
 
 #[test]
 fn one_person_owns_two_organizations() {
-    let owner = "auth: { owner: { email: ops@demo.example, roles: [ORG_USER_MANAGER] } }";
+    let owner = "auth: { owner: { email: ops@demo.example, roles: [ORG_OWNER_VIEWER] } }";
     let project = acme(owner);
     project.write("orgs/beta.yaml", owner);
     project.converge();
     assert_eq!(project.invitations("ops@demo.example")["invitations"], 2);
     let seats = project.rows(PERMISSIONS, "ListAdministrators", "administrators");
-    assert_eq!(seats[1]["roles"], json!(["ORG_OWNER", "ORG_USER_MANAGER"]));
+    assert_eq!(seats[1]["roles"], json!(["ORG_OWNER_VIEWER", "ORG_USER_MANAGER"]));
 
     let email = json!({"email": {"email": "new@demo.example", "isVerified": true}});
     project.call(USERS, "UpdateUser", json!({"userId": project.id_of("user/owner"), "human": email}));
     project.assert_converged();
+
+    project.edit(ACME, "ops@", "next@");
+    project.converge();
+    assert_eq!(project.invitations("new@demo.example"), json!(null));
+    assert_eq!(project.invitations("next@demo.example")["invitations"], 1);
 }
 
 #[test]
@@ -213,7 +219,11 @@ fn a_foreign_organization_is_adopted_only_when_asked_and_never_deleted() {
     project.assert_converged();
     project.destroy();
     assert_eq!(project.secrets(), secrets);
-    assert_eq!(project.sandbox.writes().len(), 0);
+    let writes = project.sandbox.writes();
+    let mut sent: Vec<_> =
+        writes.iter().filter_map(|write| write["path"].as_str()?.rsplit('/').next()).collect();
+    sent.sort_unstable();
+    assert_eq!(sent, ["SetOrganizationMetadata", "UpdateProject", "login"]);
 }
 
 #[test]
@@ -266,21 +276,10 @@ apps:
 }
 
 #[test]
-fn ids_are_digits_and_a_role_withdrawn_from_customers_is_warned_of() {
-    let project =
-        acme("auth:\n  roles: [viewer]\n  machines: { ci: {} }\n  customers: { roles: [viewer] }\n");
+fn ids_are_digits() {
+    let project = acme("auth: { machines: { ci: {} }, customers: {} }");
     project.converge();
-    let [main, customers, id, user] =
-        ["org/main", "org/customers", "project/main", "machine/ci"].map(|name| project.id_of(name));
-    for id in [&main, &customers, &id, &user] {
+    for id in ["org/main", "org/customers", "project/main", "machine/ci"].map(|name| project.id_of(name)) {
         assert!(id.parse::<i64>().is_ok(), "the login app would not find {id}");
     }
-
-    let role = json!({"userId": user, "projectId": id, "organizationId": customers, "roleKeys": ["viewer"]});
-    project.call(AUTHORIZATIONS, "CreateAuthorization", role);
-    project.edit(ACME, "{ roles: [viewer] }", "{ roles: [] }");
-    project.run("apply --yes").exits(0).says("customers who have `viewer` keep it");
-    project.assert_converged();
-    let kept = project.rows(AUTHORIZATIONS, "ListAuthorizations", "authorizations");
-    assert_eq!(kept[0]["roles"][0]["key"], "viewer");
 }

@@ -1,5 +1,6 @@
 use serde_json::json;
 
+use super::separation::mark;
 use super::*;
 
 const CREATES: [&str; 13] = [
@@ -19,7 +20,8 @@ const CREATES: [&str; 13] = [
 ];
 
 fn lose_the_reply_to_each_create(project: &Project) {
-    for path in CREATES.into_iter().chain(["policies/login", "UpdateApplication"]) {
+    for path in CREATES.into_iter().chain(["policies/login", "UpdateApplication", "SetOrganizationMetadata"])
+    {
         project.sandbox.fault(json!({"path": path, "writes_only": true, "effect": "lose_reply"}));
     }
     project.converge();
@@ -29,6 +31,9 @@ fn lose_the_reply_to_each_create(project: &Project) {
         project.sandbox.faults()
     );
     assert_holds_everything(project);
+    for (name, key) in [("org/main", "main"), ("org/customers", "customers"), ("user/owner", "owner")] {
+        assert_eq!(mark(project, name), format!("orgform=demo/acme/{key}"));
+    }
 }
 
 fn lag(project: &Project, ms: u32) {
@@ -79,6 +84,19 @@ fn no_plan_sees_the_past_while_reads_lag() {
 }
 
 #[test]
+fn an_organization_is_marked_though_its_create_is_cut_short() {
+    let (killed, refused) = (acme("auth: {}"), acme("auth: {}"));
+    kill_after(&killed, "apply --yes", "AddOrganization$");
+    refused.sandbox.fault(json!({"path": "SetOrganizationMetadata", "effect": {"status": 403}}));
+    refused.run("apply --yes").exits(1);
+    for project in [killed, refused] {
+        project.converge();
+        assert_eq!(mark(&project, "org/main"), "orgform=demo/acme/main");
+        assert_eq!(project.census()["orgs"], 1);
+    }
+}
+
+#[test]
 fn a_kill_sends_no_second_invitation_until_one_is_asked_for() {
     let project = acme("auth: { owner: { email: owner@acme.example } }");
     kill_after(&project, "apply --yes", "CreateInviteCode");
@@ -111,4 +129,17 @@ fn a_kill_during_a_rotation_leaves_only_credentials_that_state_holds() {
         project.converge();
         assert_holds_everything(&project);
     }
+}
+
+#[test]
+fn a_delete_that_is_answered_as_an_outsiders_forgets_nothing() {
+    let project = acme("auth: {}");
+    project.converge();
+    let body = json!({"code": "not_found", "message": "membership not found (AUTHZ-cdgFk)"}).to_string();
+    project
+        .sandbox
+        .fault(json!({"path": "DeleteOrganization", "effect": {"reply": {"status": 404, "body": body}}}));
+    project.run("destroy acme --yes --allow-data-loss").exits(1).says("IAM_OWNER");
+    project.destroy();
+    assert_holds_nothing(&project);
 }

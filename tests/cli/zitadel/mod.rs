@@ -2,7 +2,9 @@
 
 mod behaviour;
 mod faults;
+pub mod people;
 mod reading;
+mod separation;
 
 use serde_json::{Value, json};
 
@@ -17,7 +19,11 @@ pub const PERMISSIONS: &str = "internal_permission.v2.InternalPermission";
 pub const INSTANCE: &str = "instance.v2.Instance";
 
 pub const ACME: &str = "orgs/acme.yaml";
-pub const PLATFORM: &str = "version: 1\nname: demo\nzitadel: { url: 'https://id.demo.example' }\n";
+pub const PLATFORM: &str = "\
+version: 1
+name: demo
+zitadel: { url: 'https://id.demo.example', org_instance_roles: [IAM_LOGIN_CLIENT, IAM_OWNER_VIEWER] }
+";
 
 /// Every kind, in a project without Cloudflare.
 pub const EVERYTHING: &str = "\
@@ -53,6 +59,11 @@ pub trait Console {
         self.call(service, method, json!({}))[list].as_array().cloned().unwrap_or_default()
     }
 
+    fn default_org(&self) -> String {
+        let found = self.call(ORGS, "ListOrganizations", json!({"queries": [{"defaultQuery": {}}]}));
+        found["result"][0]["id"].as_str().unwrap().to_owned()
+    }
+
     fn oidc(&self, client: &str) -> Value {
         let id = self.id_of(&format!("client/{client}"));
         self.call(APPS, "GetApplication", json!({"applicationId": id}))["application"]["oidcConfiguration"]
@@ -72,20 +83,26 @@ pub trait Console {
         self.call(ORGS, "ListOrganizationDomains", request)["domains"][0].clone()
     }
 
-    /// How many objects of each kind the instance holds, beyond those that it starts with.
+    /// How many objects of each kind the instance holds outside its default organization.
     fn census(&self) -> Value {
-        let count = |service, method, list| self.rows(service, method, list).len();
-        let projects = self.rows(PROJECTS, "ListProjects", "projects");
+        let home = self.default_org();
+        let count = |service, method, list, owner: &str| {
+            self.rows(service, method, list).iter().filter(|row| *row.pointer(owner).unwrap() != home).count()
+        };
+        let mut projects = self.rows(PROJECTS, "ListProjects", "projects");
+        projects.retain(|row| row["grantedOrganizationId"].is_null() && row["organizationId"] != home);
+        let mut clients = self.rows(APPS, "ListApplications", "applications");
+        clients.retain(|client| projects.iter().any(|project| project["projectId"] == client["projectId"]));
         json!({
-            "orgs": count(ORGS, "ListOrganizations", "result") - 1,
-            "projects": projects.iter().filter(|row| row["grantedOrganizationId"].is_null()).count() - 1,
-            "clients": count(APPS, "ListApplications", "applications"),
-            "grants": count(PROJECTS, "ListProjectGrants", "projectGrants"),
-            "users": count(USERS, "ListUsers", "result"),
-            "tokens": count(USERS, "ListPersonalAccessTokens", "result"),
-            "administrators": count(PERMISSIONS, "ListAdministrators", "administrators"),
-            "authorizations": count(AUTHORIZATIONS, "ListAuthorizations", "authorizations"),
-            "trusted": count(INSTANCE, "ListTrustedDomains", "trustedDomain"),
+            "orgs": count(ORGS, "ListOrganizations", "result", "/id"),
+            "projects": projects.len(),
+            "clients": clients.len(),
+            "grants": count(PROJECTS, "ListProjectGrants", "projectGrants", "/organizationId"),
+            "users": count(USERS, "ListUsers", "result", "/details/resourceOwner"),
+            "tokens": count(USERS, "ListPersonalAccessTokens", "result", "/organizationId"),
+            "administrators": count(PERMISSIONS, "ListAdministrators", "administrators", "/user/organizationId"),
+            "authorizations": count(AUTHORIZATIONS, "ListAuthorizations", "authorizations", "/organization/id"),
+            "trusted": self.rows(INSTANCE, "ListTrustedDomains", "trustedDomain").len(),
         })
     }
 }
@@ -123,12 +140,29 @@ impl Console for Project {
     }
 }
 
-/// The instance holds [`EVERYTHING`] once, and state holds its live credentials.
+/// The instance holds [`EVERYTHING`] once, and takes the credentials that state holds.
 #[track_caller]
-pub fn assert_holds_everything(project: &Project) {
+pub fn assert_everything_works(project: &Project) {
     let once = json!({"orgs": 2, "projects": 1, "clients": 1, "grants": 1, "users": 2, "tokens": 1,
                       "administrators": 2, "authorizations": 2, "trusted": 1});
     assert_eq!(project.census(), once);
+    assert_credentials_work(project, "web", "ci");
+}
+
+#[track_caller]
+pub fn assert_credentials_work(project: &Project, client: &str, machine: &str) {
+    let token = project.output("acme", &format!("auth.machines.{machine}.token"));
+    assert_eq!(people::userinfo(project, &token)["sub"], project.id_of(&format!("machine/{machine}")));
+    let mut app = people::App::new(project, client);
+    assert!(app.is_accepted());
+    app.secret.push('x');
+    assert!(!app.is_accepted());
+}
+
+/// The same, and what only the sandbox can tell: no other secret is live, and one invitation went out.
+#[track_caller]
+pub fn assert_holds_everything(project: &Project) {
+    assert_everything_works(project);
     assert_eq!(project.tokens(), [project.output("acme", "auth.machines.ci.token")]);
     assert_eq!(project.secrets()["clients"][0]["secret"], project.output("acme", "auth.clients.web.secret"));
     assert_eq!(project.invitations("owner@acme.example"), json!({"invitations": 1, "verifications": 0}));

@@ -36,13 +36,13 @@ fn every_list_is_read_across_its_pages() {
 }
 
 #[test]
-fn a_fleet_takes_as_many_requests_as_one_tenant() {
+fn a_fleet_takes_one_request_a_tenant_for_its_login_policy() {
     let project = acme(ONE_CLIENT);
     (0..12).for_each(|number| project.write(&format!("orgs/t{number}.yaml"), ONE_CLIENT));
     project.converge();
     project.sandbox.clear_requests();
     project.assert_converged();
-    assert_eq!(project.sandbox.requests().len(), 4);
+    assert_eq!(project.sandbox.requests().len(), 4 + 13);
 }
 
 #[test]
@@ -84,6 +84,7 @@ fn a_key_file_signs_in_once_for_a_run() {
     );
     let key = project.call(USERS, "AddKey", json!({"userId": "m", "expirationDate": "2999-01-01T00:00:00Z"}));
     project.write("key.json", STANDARD.decode(key["keyContent"].as_str().unwrap()).unwrap());
+    project.configure(json!({"require_domain_verification": true}));
     let with_key = [("ZITADEL_KEY_FILE", "key.json")];
     run_with(&project, "apply --yes", &with_key).exits(0);
     assert_eq!(
