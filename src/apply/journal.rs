@@ -39,7 +39,10 @@ impl StepJournal {
 
 #[async_trait]
 impl Journal for StepJournal {
-    async fn checkpoint(&self, progress: Written) -> Result<(), Error> {
+    async fn checkpoint(&self, mut progress: Written) -> Result<(), Error> {
+        for given in [&mut progress.outputs, &mut progress.notes] {
+            given.seal(|_, value| value.holds_secret());
+        }
         self.checkpointed.store(true, Ordering::Relaxed);
         self.ledger.edit(&self.address.scope, |document| {
             if let Some(record) = document.records.get_mut(&self.address) {

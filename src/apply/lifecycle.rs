@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Executor;
 use super::dispatch::{BatchKey, Sent};
 use super::journal::StepJournal;
+use super::{Executor, Run};
 use crate::model::{
     Address, Claim, Condition, Delete, Error, Evaluated, Fault, Fields, GRACE, Mark, Memo, Missing, Object,
     Op, Phase, Probe, Record, Ref, Resource, Role, Update, Value, Write, Written,
@@ -260,8 +260,11 @@ impl Task<'_> {
 
     /// Saves the record, or its absence. If `feeds`, the same write clears the fingerprint of each
     /// deployment that this resource feeds, so that a kill cannot hide the need to deploy.
-    pub async fn save(&self, record: Option<Record>, feeds: bool) -> Result<(), Error> {
-        let ledger = self.executor.run.ledger;
+    pub async fn save(&self, mut record: Option<Record>, feeds: bool) -> Result<(), Error> {
+        let Run { ledger, desired, .. } = self.executor.run;
+        if let Some(record) = &mut record {
+            desired.seal_outputs(self.address, &mut record.outputs, &mut record.notes);
+        }
         ledger.edit(&self.address.scope, |document| {
             match record {
                 Some(record) => document.records.insert(self.address.clone(), record),

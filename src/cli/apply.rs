@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
-    let (question, approved) = args.review.settle(args.question)?;
+    let (question, approved) = args.review.settle(cx, args.question)?;
     let workspace = cx.workspace(&question.vars).await?;
     let request = question.request(&workspace).await?;
     let rollout = (args.batch.is_some() || args.max_failures.is_some()).then(|| Rollout {

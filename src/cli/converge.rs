@@ -64,7 +64,8 @@ pub async fn converge_on(
     terms: Terms,
 ) -> Result<Exit, Failure> {
     let yes = job.approval.yes || terms.approved.is_some();
-    let asked = terms.question.as_ref().map(Question::to_json);
+    let asked = terms.question.as_ref().map(|question| question.to_saved(workspace, cx.wants_json()));
+    let asked = asked.transpose()?.flatten();
     let work = async {
         let prepared = workspace.prepare(job.request.clone()).await?;
         let planned = Report { question: asked.as_ref(), ..report(workspace, &prepared) };

@@ -24,7 +24,7 @@ pub struct Args {
 
 pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
     let given = Question { scopes: args.scopes, destroy: true, ..Question::default() };
-    let (mut question, approved) = args.review.settle(given)?;
+    let (mut question, approved) = args.review.settle(cx, given)?;
     if args.all {
         question.scopes.clear();
     }

@@ -30,10 +30,13 @@ pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
     let question = Question { destroy: args.destroy, ..args.question };
     let workspace = cx.workspace(&question.vars).await?;
     let prepared = workspace.prepare(question.request(&workspace).await?).await?;
-    let (errors, asked) = (refusals(&prepared.plan), question.to_json());
-    let report = Report { errors: &errors, question: Some(&asked), ..report(&workspace, &prepared) };
+    let errors = refusals(&prepared.plan);
+    let asked = question.to_saved(&workspace, args.out.is_some() || cx.wants_json())?;
+    let report = Report { errors: &errors, question: asked.as_ref(), ..report(&workspace, &prepared) };
     if let Some(path) = &args.out {
-        std::fs::write(path, format!("{:#}\n", json::plan(&report))).map_err(|error| {
+        let mut saved = json::plan(&report);
+        question.withhold_vars(&mut saved);
+        std::fs::write(path, format!("{saved:#}\n")).map_err(|error| {
             Error::new(format!("cannot save the plan to {}: {error}", path.display()))
                 .hint("give --out a file in a folder that exists")
         })?;

@@ -5,12 +5,16 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+use super::{Context, Globals};
 use crate::declaration::VarOverride;
 use crate::model::{Error, ScopeName};
 use crate::plan::{Purpose, Request};
+use crate::redact::Secrets;
 use crate::report::json::FORMAT;
 use crate::report::stale::{Approved, SeenStep};
-use crate::run::Workspace;
+use crate::run::{Workspace, unseal};
+
+const SEALED_VARS: &str = "sealed_vars";
 
 /// A flag that is added here is saved by `--out` and restored by `--plan`.
 #[derive(clap::Args, Clone, Default, Serialize, Deserialize)]
@@ -57,7 +61,43 @@ impl Question {
         !destroy && !code_only
     }
 
-    pub fn to_json(&self) -> Json {
+    /// As a JSON plan holds it, with the values of its vars sealed together. `None` where no JSON is
+    /// wanted, since sealing needs the key.
+    pub fn to_saved(&self, workspace: &Workspace, wanted: bool) -> Result<Option<Json>, Error> {
+        let mut saved = self.to_json();
+        if wanted && !self.vars.is_empty() {
+            let sealed = workspace.seal(&json!(self.vars).to_string());
+            saved[SEALED_VARS] =
+                sealed.map_err(|error| error.during("cannot seal the values of --var"))?.into();
+            saved["vars"] =
+                self.vars.iter().map(|var| json!({ "scope": var.scope, "name": var.name })).collect();
+        }
+        Ok(wanted.then_some(saved))
+    }
+
+    /// Takes the values out of those changes of a JSON plan that quote a var.
+    pub fn withhold_vars(&self, plan: &mut Json) {
+        let mut values = Secrets::default();
+        for VarOverride { value, .. } in &self.vars {
+            values.add(value);
+            // A list or a map is used by its items.
+            let items = serde_saphyr::from_str::<Json>(value).unwrap_or_default();
+            if items.is_array() || items.is_object() {
+                leaves(&items).iter().for_each(|item| values.add(item));
+            }
+        }
+        let steps = plan["steps"].as_array_mut().into_iter().flatten();
+        let changes = steps.filter_map(|step| step["changes"].as_array_mut()).flatten();
+        for change in changes.filter_map(Json::as_object_mut) {
+            let shown = ["from", "to"].into_iter().filter_map(|side| change.get(side));
+            if shown.flat_map(leaves).any(|text| values.are_in(&text)) {
+                change.retain(|member, _| member != "from" && member != "to");
+                change.insert("sensitive".to_owned(), true.into());
+            }
+        }
+    }
+
+    fn to_json(&self) -> Json {
         let mut question = self.clone();
         question.scopes.sort();
         question.scopes.dedup();
@@ -71,6 +111,16 @@ impl Question {
             unset.get(name) != Some(value) && saved.get(name) != Some(value)
         };
         given.as_object()?.iter().find(differs).map(|(name, _)| name.clone())
+    }
+}
+
+fn leaves(json: &Json) -> Vec<String> {
+    match json {
+        Json::Array(items) => items.iter().flat_map(leaves).collect(),
+        Json::Object(entries) => entries.values().flat_map(leaves).collect(),
+        Json::String(text) => vec![text.clone()],
+        Json::Number(number) => vec![number.to_string()],
+        Json::Null | Json::Bool(_) => Vec::new(),
     }
 }
 
@@ -93,12 +143,12 @@ struct SavedPlan {
 
 impl Review {
     /// What to ask, and the answer that was approved, if one was.
-    pub fn settle(&self, given: Question) -> Result<(Question, Option<Approved>), Error> {
+    pub fn settle(&self, cx: &Context, given: Question) -> Result<(Question, Option<Approved>), Error> {
         let Some(path) = &self.plan else {
             let approved = |digest: &String| Approved { digest: digest.trim().to_owned(), steps: None };
             return Ok((given, self.approve.as_ref().map(approved)));
         };
-        let SavedPlan { digest, request, steps } = read(path)?;
+        let SavedPlan { digest, request, steps } = read(cx, path)?;
         let file = path.display();
         if request.destroy != given.destroy {
             let (what, command) = if request.destroy { ("a", "destroy") } else { ("an", "apply") };
@@ -113,15 +163,24 @@ impl Review {
     }
 }
 
-fn read(path: &Path) -> Result<SavedPlan, Error> {
+fn read(cx: &Context, path: &Path) -> Result<SavedPlan, Error> {
     let unusable = |problem: String| {
         Error::new(format!("cannot use the plan in {}: {problem}", path.display()))
             .hint("save one with `orgform plan --out FILE`, with this version of orgform")
     };
     let bytes = std::fs::read(path).map_err(|error| unusable(error.to_string()))?;
-    let document: Json = serde_json::from_slice(&bytes).map_err(|error| unusable(error.to_string()))?;
+    let mut document: Json = serde_json::from_slice(&bytes).map_err(|error| unusable(error.to_string()))?;
     if document.get("format") != Some(&json!(FORMAT)) {
         return Err(unusable(format!("it is not a plan of format {FORMAT}")));
+    }
+    if let Some(request) = document.get_mut("request").and_then(Json::as_object_mut)
+        && let Some(sealed) = request.remove(SEALED_VARS)
+    {
+        let Globals { dir, sandbox, sandbox_url, .. } = &cx.globals;
+        let (sealed, place) = (sealed.as_str().unwrap_or_default(), path.display().to_string());
+        let vars = unseal(dir, *sandbox || sandbox_url.is_some(), sealed, &place)?;
+        let vars = vars.and_then(|vars| serde_json::from_slice(&vars).ok());
+        request.insert("vars".to_owned(), vars.ok_or_else(|| unusable("its vars are damaged".to_owned()))?);
     }
     SavedPlan::deserialize(document).map_err(|error| unusable(error.to_string()))
 }

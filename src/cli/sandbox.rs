@@ -79,6 +79,7 @@ pub async fn run(command: Command, cx: &Context) -> Result<Exit, Failure> {
 
 /// The emulators of `--sandbox`, whose world is kept in the project's folder.
 pub async fn start_own(files: &Files) -> Result<Sandbox, Error> {
+    files.make_own_folder()?;
     let planted = seed(&files.project, &files.expanded.desired);
     start(Options {
         port: 0,

@@ -91,7 +91,9 @@ pub async fn run(command: Command, cx: &Context) -> Result<Exit, Failure> {
     match command {
         Command::List { scopes } => list(cx, &records(&workspace, &scopes).await?),
         Command::Show { address } => {
-            show(cx, &address, &records(&workspace, std::slice::from_ref(&address.scope)).await?)?;
+            let scopes = workspace.select(std::slice::from_ref(&address.scope)).await?;
+            let document = workspace.screened(&scopes).await?.remove(&address.scope).unwrap_or_default();
+            show(cx, &address, &document.records)?;
         }
         Command::Migrate(args) => migrate(cx, &workspace, *args).await?,
         Command::Unlock { scopes } => {

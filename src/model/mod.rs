@@ -18,6 +18,7 @@ mod release;
 mod repair;
 mod resource;
 mod scope;
+mod secrecy;
 pub mod template;
 mod value;
 

@@ -56,6 +56,9 @@ pub struct Observation {
     /// Empty means absent, so it must never stand for a read that failed.
     pub objects: Vec<Object>,
     pub obstacle: Option<Obstacle>,
+    /// What only a person can do before the object is as declared. It is reported as blocked, and
+    /// holds up no step.
+    pub outstanding: Option<Block>,
     pub warnings: Vec<String>,
 }
 

@@ -49,6 +49,11 @@ impl Value {
         self.sensitive
     }
 
+    /// Whether any text in it has a secret that the process has handled.
+    pub fn holds_secret(&self) -> bool {
+        holds_secret(&self.json)
+    }
+
     /// The value itself, secret or not.
     pub fn expose(&self) -> &Json {
         &self.json
@@ -85,6 +90,17 @@ pub const DEEPEST_STORED: usize = 100;
 pub fn height(json: &Json) -> usize {
     let entries = json.as_object().into_iter().flat_map(|map| map.values());
     json.as_array().into_iter().flatten().chain(entries).map(|child| height(child) + 1).max().unwrap_or(0)
+}
+
+fn holds_secret(json: &Json) -> bool {
+    match json {
+        Json::String(text) => redact::holds_secret(text),
+        Json::Array(items) => items.iter().any(holds_secret),
+        Json::Object(entries) => {
+            entries.iter().any(|(key, value)| redact::holds_secret(key) || holds_secret(value))
+        }
+        _ => false,
+    }
 }
 
 pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
@@ -152,6 +168,15 @@ impl Fields {
                 self.insert(name, value.clone());
             }
         }
+    }
+
+    /// Makes those plain values sensitive that `is_secret` picks, and says whether there were any.
+    pub fn seal(&mut self, is_secret: impl Fn(&str, &Value) -> bool) -> bool {
+        let picked = self.iter().filter(|(name, value)| !value.sensitive && is_secret(name, value));
+        let sealed: Self =
+            picked.map(|(name, value)| (name, Value::derived(value.json.clone(), true))).collect();
+        self.overlay(&sealed);
+        !sealed.is_empty()
     }
 
     /// Replaces outputs by newer ones. Secrets are given once, so they stay when not given again,

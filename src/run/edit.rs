@@ -11,7 +11,7 @@ use super::{Failure, Workspace};
 use crate::model::kinds::local::SECRET;
 use crate::model::{Address, Error, Missing, Phase, Record, Records, RemoteId, Resource, Role, ScopeName};
 use crate::providers;
-use crate::state::{Document, KeySource, Keyring, Ledger};
+use crate::state::{Document, KeySource, Keyring, Ledger, history};
 
 pub fn no_record(address: &Address, records: &Records) -> Error {
     Error::new(format!("state holds no {address}"))
@@ -151,6 +151,7 @@ impl Workspace {
                 stored.iter().for_each(|scope| ledger.edit(scope, |_| ()));
                 ledger.save_all().await?;
             }
+            history::scrub(self.store.as_ref()).await?;
             Ok(stored.len())
         };
         self.leased(&scopes, Duration::ZERO, work).await

@@ -9,7 +9,7 @@ use super::{Prepared, Workspace};
 use crate::apply::{self, Halt, Rollout};
 use crate::model::{Desired, Error, ScopeName};
 use crate::plan::{Outcome, Progress};
-use crate::state::{Ending, LastRun, Ledger};
+use crate::state::{Ending, LastRun, Ledger, history};
 
 pub struct Execution<'a> {
     pub command: &'a str,
@@ -47,6 +47,10 @@ impl Workspace {
         let ledger = Arc::new(self.ledger(prepared.documents.clone(), &scopes));
         let run = Run { workspace: self, prepared, command, desired, scopes, ledger };
         self.keyring.prepare()?;
+        // This comes first, since nothing leads back to it once state is sealed.
+        if run.scopes.iter().any(|scope| prepared.documents.get(scope).is_some_and(|stored| stored.exposed)) {
+            history::scrub(self.store.as_ref()).await?;
+        }
         let entry = self.record_start(command, prepared).await?;
 
         run.begin();

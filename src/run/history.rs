@@ -14,9 +14,20 @@ use crate::state::history::{self, Deed, Entry, Verdict};
 impl Workspace {
     pub async fn history(&self, scope: Option<&ScopeName>, limit: usize) -> Result<Vec<Entry>, Error> {
         self.check_location().await?;
-        let entries = history::latest(self.store.as_ref(), scope, limit).await?;
+        let mut entries = history::latest(self.store.as_ref(), scope, limit).await?;
         if let Some(scope) = scope.filter(|_| entries.is_empty()) {
             self.select(std::slice::from_ref(scope)).await?;
+        }
+        let failed = entries.iter().filter(|entry| !entry.reasons.is_empty());
+        let scopes: BTreeSet<ScopeName> = failed.flat_map(|entry| entry.scopes.clone()).collect();
+        // Opening state makes its secrets known. History is shown without the key too.
+        if !scopes.is_empty()
+            && let Err(error) = self.screened(&scopes).await
+        {
+            tracing::debug!("{error}");
+        }
+        for entry in &mut entries {
+            entry.scrub();
         }
         Ok(entries)
     }

@@ -98,7 +98,7 @@ impl Workspace {
         scopes.extend(
             chosen.iter().flat_map(|(_, expr)| expr.refs()).map(|reference| reference.address.scope.clone()),
         );
-        let documents = if reveal { self.load(&scopes).await? } else { self.peek(&scopes).await? };
+        let documents = if reveal { self.load(&scopes).await? } else { self.screened(&scopes).await? };
         let lookup = |reference: &Ref| {
             let record = documents
                 .get(&reference.address.scope)

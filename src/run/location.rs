@@ -31,6 +31,16 @@ impl Files {
         })
     }
 
+    /// The AWS account that the bucket must belong to, if the files name one.
+    fn bucket_owner(&self, location: &Location) -> Option<String> {
+        let own = self.project.platform.state.as_ref().filter(|_| location.is(&self.state_location()));
+        let aws =
+            self.project.scopes.get(&ScopeName::platform()).and_then(|scope| scope.sections.aws.as_ref());
+        let account =
+            own.and_then(|state| state.account.as_ref()).or(aws.and_then(|aws| aws.account.as_ref()));
+        account.map(|account| account.to_string())
+    }
+
     fn local_store(&self) -> LocalStore {
         LocalStore::new(own_folder(&self.dir).join("state"))
     }
@@ -44,10 +54,16 @@ impl Files {
         let seconds = seconds.filter(|seconds| (2..=3600).contains(seconds)).ok_or_else(|| {
             Error::new("ORGFORM_LEASE_SECONDS is not a number from 2 to 3600").hint("correct it, or unset it")
         })?;
-        let settings = settings.clone();
+        let (settings, owner) = (settings.clone(), self.bucket_owner(location));
         let connect = async move {
-            let client =
-                providers::bucket(&settings, &bucket, region.as_deref(), endpoint.as_deref()).await?;
+            let client = providers::bucket(
+                &settings,
+                &bucket,
+                region.as_deref(),
+                endpoint.as_deref(),
+                owner.as_deref(),
+            )
+            .await?;
             Ok(Arc::new(client) as Arc<dyn ObjectStore>)
         };
         let holder =

@@ -14,6 +14,7 @@ mod location;
 mod prepare;
 mod read;
 mod repair;
+mod secrecy;
 mod synth;
 mod workspace;
 
@@ -25,7 +26,7 @@ pub use location::Migration;
 pub use prepare::Prepared;
 pub use repair::Stacks;
 pub use synth::cdk_programs;
-pub use workspace::{Files, SandboxMode, Workspace, no_scope};
+pub use workspace::{Files, SandboxMode, Workspace, no_scope, unseal};
 
 pub use crate::apply::Rollout;
 use crate::model::{Diagnostic, Error, Fault};

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use super::code::{Course, Ground};
 use super::read::{Reader, discard};
 use super::workspace::expand_project;
-use super::{Failure, Workspace};
+use super::{Failure, Workspace, secrecy};
 use crate::model::{Address, Desired, Diagnostic, Drivers, Error, Names, Records, Role, ScopeName};
-use crate::plan::{self, Digest, Plan, Purpose, Request};
+use crate::plan::{self, Blocked, Digest, Plan, Purpose, Request};
 use crate::providers;
 use crate::state::Documents;
 
@@ -45,7 +45,7 @@ impl Workspace {
             return Err(unset.into());
         }
 
-        let documents = self.load(&self.consulted(&request.scopes).await?).await?;
+        let mut documents = self.load(&self.consulted(&request.scopes).await?).await?;
         documents.iter().try_for_each(|(scope, document)| self.check_bindings(scope, document))?;
         let exists =
             |scope: &ScopeName| documents.get(scope).is_some_and(|document| !document.records.is_empty());
@@ -64,6 +64,9 @@ impl Workspace {
         let drivers = providers::connect(&self.client_settings().await?, &needed).await?;
         let mut observed =
             Reader { desired, records: &records, request: &request, drivers: &drivers }.observe().await?;
+        // The reads may have shown secrets that state does not hold.
+        let exposed = secrecy::seal_records(&self.files.expanded.desired, &mut records);
+        secrecy::seal_observed(desired, &records, &mut observed);
         let mut course = ground.course(bearing, &mut request, &records, &mut observed)?;
         let expanded = course.desired.take().or(expanded);
         let desired = expanded.as_ref().unwrap_or(&self.files.expanded.desired);
@@ -77,9 +80,11 @@ impl Workspace {
         };
         let mut plan = plan::plan(&inputs);
         plan.warnings.append(&mut course.warnings);
+        plan.blocked.extend(outstanding(&inputs, &plan));
         let digest =
             plan.digest(&inputs, &self.destination(&plan), &|bytes| self.keyring.keyed_hash(bytes))?;
         discard(observed);
+        secrecy::mark_exposed(&mut documents, &exposed);
         Ok(Prepared {
             plan,
             digest,
@@ -138,6 +143,16 @@ impl Workspace {
         (!departed.is_empty() || !absent.is_empty())
             .then(|| expand_project(&self.files.project, &departed, &absent).desired)
     }
+}
+
+/// What is left for a person to do. It holds up no step, since those may be what makes it safe to do.
+fn outstanding(inputs: &plan::Inputs<'_>, plan: &Plan) -> Vec<Blocked> {
+    let left = inputs.observed.iter().filter_map(|(address, seen)| {
+        let block = seen.outstanding.clone().filter(|_| inputs.request.purpose == Purpose::Converge)?;
+        let declared = Some(inputs.request.wants(inputs.desired, address)?.declared.clone());
+        Some(Blocked { address: address.clone(), declared, block, behind: None })
+    });
+    left.filter(|new| plan.blocked.iter().all(|listed| listed.address != new.address)).collect()
 }
 
 fn providers_reached(request: &Request, desired: &Desired, records: &Records) -> BTreeSet<&'static str> {

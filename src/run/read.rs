@@ -266,6 +266,7 @@ impl Reader<'_> {
         all.objects.retain(|known| seen.objects.iter().all(|object| object.id != known.id));
         all.objects.append(&mut seen.objects);
         all.obstacle = all.obstacle.take().or(seen.obstacle);
+        all.outstanding = all.outstanding.take().or(seen.outstanding);
         all.warnings.append(&mut seen.warnings);
         all.warnings.dedup();
     }

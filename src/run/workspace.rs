@@ -14,7 +14,7 @@ use crate::expand::{self, Expanded};
 use crate::http::{self, Http, Method, Network, Resend};
 use crate::model::{Address, Diagnostic, Error, ScopeName};
 use crate::providers::Settings;
-use crate::state::{self, Documents, KeySource, Keyring, Ledger, LocalStore, Location, Store};
+use crate::state::{self, Documents, KeySource, Keyring, Ledger, LocalStore, Location, OWN_FOLDER, Store};
 
 /// A project whose files are valid.
 pub struct Files {
@@ -47,6 +47,15 @@ impl Files {
             .find(|path| path.exists())
     }
 
+    /// Makes `.orgform/`, with the file that keeps it out of git.
+    pub fn make_own_folder(&self) -> Result<(), Error> {
+        let folder = own_folder(&self.dir);
+        state::make_ignored(&folder).map_err(|error| {
+            Error::new(format!("cannot write {}: {error}", folder.display()))
+                .hint("check the folder's permissions")
+        })
+    }
+
     /// Where the sandbox keeps its world, state and key.
     pub fn sandbox_folder(dir: &Path) -> PathBuf {
         own_folder(dir).join("sandbox")
@@ -54,7 +63,7 @@ impl Files {
 }
 
 pub(super) fn own_folder(dir: &Path) -> PathBuf {
-    if dir == Path::new(".") { PathBuf::from(".orgform") } else { dir.join(".orgform") }
+    if dir == Path::new(".") { PathBuf::from(OWN_FOLDER) } else { dir.join(OWN_FOLDER) }
 }
 
 pub(super) fn expand_project(
@@ -89,6 +98,12 @@ impl Workspace {
         sandbox: SandboxMode,
         interrupt: CancellationToken,
     ) -> Result<Self, Error> {
+        // A read-only checkout goes without.
+        if own_folder(&files.dir).is_dir()
+            && let Err(error) = files.make_own_folder()
+        {
+            tracing::debug!("{error}");
+        }
         let platform = &files.project.platform;
         let mut settings = Settings {
             cloudflare_account: platform
@@ -103,16 +118,10 @@ impl Workspace {
         let (store, key): (Arc<dyn Store>, _) = match (sandbox, &platform.state) {
             (SandboxMode::At(url), _) => {
                 settings.network = Network::sandbox(url);
-                let folder = Files::sandbox_folder(&files.dir);
-                let key = KeySource::Managed { path: folder.join("key"), announce: false };
-                (Arc::new(LocalStore::new(folder.join("state"))), key)
+                let store = LocalStore::new(Files::sandbox_folder(&files.dir).join("state"));
+                (Arc::new(store), sandbox_key(&files.dir))
             }
-            (SandboxMode::Off, None) => {
-                let managed = dirs::config_dir().map(|config| config.join("orgform").join("key"));
-                let managed = managed.map(|path| KeySource::Managed { path, announce: true });
-                let key = supplied_key(&settings).or(managed).unwrap_or(KeySource::Unset);
-                (files.store(&Location::Local, &settings)?, key)
-            }
+            (SandboxMode::Off, None) => (files.store(&Location::Local, &settings)?, local_key(&settings)),
             (SandboxMode::Off, Some(_)) => {
                 let key = supplied_key(&settings).unwrap_or(KeySource::Unset);
                 (files.store(&files.state_location(), &settings)?, key)
@@ -124,6 +133,11 @@ impl Workspace {
     /// The caller holds the lease on `scopes`.
     pub(super) fn ledger(&self, documents: Documents, scopes: &BTreeSet<ScopeName>) -> Ledger {
         Ledger::new(self.store.clone(), self.keyring.clone(), documents, scopes)
+    }
+
+    /// Seals text for a file outside state. [`unseal`] opens it.
+    pub fn seal(&self, text: &str) -> Result<String, Error> {
+        self.keyring.seal(text.as_bytes())
     }
 
     pub fn is_sandbox(&self) -> bool {
@@ -198,7 +212,11 @@ impl Workspace {
     ) -> Result<Documents, Error> {
         let (located, documents) =
             futures::join!(self.check_location(), state::load(self.store.as_ref(), keyring, scopes));
-        located.and(documents)
+        let mut documents = located.and(documents)?;
+        if keyring.is_some() {
+            self.seal_documents(&mut documents);
+        }
+        Ok(documents)
     }
 }
 
@@ -206,6 +224,22 @@ pub fn no_scope(unknown: &ScopeName, known: &BTreeSet<ScopeName>) -> Error {
     Error::new(format!("there is no scope `{unknown}`"))
         .hint(format!("a scope is `platform` or the slug of a file such as orgs/{unknown}.yaml"))
         .suggest(unknown.as_str(), known.iter().map(ScopeName::as_str))
+}
+
+/// Opens what [`Workspace::seal`] gave, before the files can be loaded. `None` where it is damaged.
+pub fn unseal(dir: &Path, sandbox: bool, sealed: &str, place: &str) -> Result<Option<Vec<u8>>, Error> {
+    let key = if sandbox { sandbox_key(dir) } else { local_key(&Settings::default()) };
+    Keyring::new(key).open(sealed, place)
+}
+
+fn sandbox_key(dir: &Path) -> KeySource {
+    KeySource::Managed { path: Files::sandbox_folder(dir).join("key"), announce: false }
+}
+
+fn local_key(settings: &Settings) -> KeySource {
+    let managed = dirs::config_dir().map(|config| config.join("orgform").join("key"));
+    let managed = managed.map(|path| KeySource::Managed { path, announce: true });
+    supplied_key(settings).or(managed).unwrap_or(KeySource::Unset)
 }
 
 fn supplied_key(settings: &Settings) -> Option<KeySource> {

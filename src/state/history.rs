@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::{Ending, READS_AT_ONCE, Store};
 use crate::model::{Error, ScopeName};
+use crate::redact;
 
 pub(super) const FOLDER: &str = "history";
 
@@ -90,10 +91,20 @@ impl Entry {
         }
     }
 
+    /// Says whether any of its reasons quoted a secret.
+    pub fn scrub(&mut self) -> bool {
+        let clean = self.reasons.iter().map(|reason| redact::scrub(reason)).collect();
+        std::mem::replace(&mut self.reasons, clean) != self.reasons
+    }
+
     pub async fn save(&self, store: &dyn Store) -> Result<(), Error> {
+        self.save_as(store, &format!("{FOLDER}/{}.json", self.id)).await
+    }
+
+    async fn save_as(&self, store: &dyn Store, name: &str) -> Result<(), Error> {
         let bytes = serde_json::to_vec(self)
             .map_err(|error| Error::new(format!("cannot encode history: {error}")))?;
-        store.put(&format!("{FOLDER}/{}.json", self.id), bytes).await
+        store.put(name, bytes).await
     }
 }
 
@@ -101,6 +112,16 @@ impl Entry {
 pub(super) async fn names(store: &dyn Store) -> Result<BTreeSet<String>, Error> {
     let names = store.list(FOLDER).await?.into_iter().filter(|name| name.ends_with(".json"));
     Ok(names.map(|name| format!("{FOLDER}/{name}")).collect())
+}
+
+/// Masks the secrets that are known now in the reasons of earlier runs.
+pub async fn scrub(store: &dyn Store) -> Result<(), Error> {
+    let mend = async |name: String| {
+        let bytes = store.get(&name).await?.unwrap_or_default();
+        let Ok(mut entry) = serde_json::from_slice::<Entry>(&bytes) else { return Ok(()) };
+        if entry.scrub() { entry.save_as(store, &name).await } else { Ok(()) }
+    };
+    stream::iter(names(store).await?).map(mend).buffer_unordered(READS_AT_ONCE).try_collect().await
 }
 
 /// The latest entries, newest first; with a scope, those about it, and only its steps.

@@ -77,11 +77,19 @@ impl Ledger {
         }
         // Steps that became ready together get to make their edits, and share this write.
         tokio::task::yield_now().await;
-        let (bytes, edits) = {
-            let current = page.current();
-            (encode(&current.0, scope, &self.keyring, &mut saved.1), current.1)
+        let (bytes, edits, exposed) = {
+            let mut current = page.current();
+            let exposed = std::mem::take(&mut current.0.exposed);
+            (encode(&current.0, scope, &self.keyring, &mut saved.1), current.1, exposed)
         };
-        let write = async { self.store.write(scope, bytes?).await };
+        let write = async {
+            let bytes = bytes?;
+            // The first write moves the plain text to the backup, and the second replaces it there.
+            if exposed {
+                self.store.write(scope, bytes.clone()).await?;
+            }
+            self.store.write(scope, bytes).await
+        };
         write.await.map_err(|error| error.with_fault(Fault::Unsaved))?;
         saved.0 = edits;
         Ok(())

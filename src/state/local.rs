@@ -14,6 +14,9 @@ use tokio_util::sync::CancellationToken;
 use super::{LARGEST, Lease, Store, document_name, too_large};
 use crate::model::{Error, Fault, ScopeName};
 
+/// Within a project, where orgform keeps all that must not be committed.
+pub const OWN_FOLDER: &str = ".orgform";
+
 /// A lock holds a file open, so a run over more scopes than this locks the whole project instead.
 const MOST_LOCKS: usize = 64;
 const LOCK_POLL: Duration = Duration::from_millis(20);
@@ -208,7 +211,21 @@ pub(super) fn sync_folder(path: &Path) -> io::Result<()> {
 
 fn make_folder(path: &Path) -> io::Result<&Path> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    folder.ancestors().find(|above| above.ends_with(OWN_FOLDER)).map(make_ignored).transpose()?;
     fs::create_dir_all(folder).map(|()| folder)
+}
+
+/// Makes a folder that git leaves out, whatever the repository's own rules say.
+pub fn make_ignored(folder: &Path) -> io::Result<()> {
+    let path = folder.join(".gitignore");
+    if path.exists() {
+        return Ok(());
+    }
+    fs::create_dir_all(folder)?;
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(b"*\n")?;
+    file.as_file().sync_all()?;
+    Ok(file.persist(path).map(drop)?)
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> Error {

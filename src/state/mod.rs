@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use document::{Document, Ending, LastRun};
 pub use ledger::Ledger;
-pub use local::LocalStore;
+pub use local::{LocalStore, OWN_FOLDER, make_ignored};
 pub use moving::{Location, NOTE, migrate};
 pub use s3::S3Store;
 pub use sealing::{KeySource, Keyring};

@@ -76,7 +76,7 @@ impl Keyring {
         ))
     }
 
-    pub(super) fn seal(&self, plain: &[u8]) -> Result<String, Error> {
+    pub fn seal(&self, plain: &[u8]) -> Result<String, Error> {
         let keys = self.keys(true)?;
         let seal = || -> Option<Vec<u8>> {
             let recipient: &dyn age::Recipient = keys.first()?.recipient.as_ref();
@@ -93,7 +93,7 @@ impl Keyring {
     }
 
     /// `None` where the text is damaged, as opposed to sealed under another key.
-    pub(super) fn open(&self, sealed: &str, place: &str) -> Result<Option<Vec<u8>>, Error> {
+    pub fn open(&self, sealed: &str, place: &str) -> Result<Option<Vec<u8>>, Error> {
         let keys =
             self.keys(false).map_err(|error| error.during(format!("cannot open the secrets in {place}")))?;
         let Ok(sealed) = STANDARD.decode(sealed) else { return Ok(None) };

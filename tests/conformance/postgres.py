@@ -1,4 +1,4 @@
-"""A real PostgreSQL runs the `runtime_role` script, as orgform delivered it to the sandbox's Coolify.
+"""A real PostgreSQL runs the `runtime_role` scripts, as orgform delivered them to the sandbox's Coolify.
 
 Usage: postgres.py PREFIX, where PREFIX/bin holds the server.
 """
@@ -6,6 +6,7 @@ Usage: postgres.py PREFIX, where PREFIX/bin holds the server.
 import hashlib
 import os
 import pwd
+import re
 import shutil
 import signal
 import subprocess
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from support import Project, Tally, await_server, expect, finish, free_port, scratch, spawn
+from support import Json, Project, Tally, await_server, eventually, expect, finish, free_port, scratch, spawn
 
 PLATFORM = """\
 version: 1
@@ -70,7 +71,7 @@ class Database:
     """A server that was set up as the official image does it, with some tables older than the script."""
 
     def __init__(self, cleanup: ExitStack) -> None:
-        project = Project(cleanup)
+        self.project = project = Project(cleanup)
         project.write("platform.yaml", PLATFORM)
         project.use_sandbox_mode()
         project.converge()
@@ -108,12 +109,27 @@ class Database:
         cleanup.callback(server.send_signal, signal.SIGINT)
         await_server(server, self.log, lambda: "ready to accept connections" in self.log.read_text())
 
-    def sql(self, url: str, text: str, code: int = 0, says: str = "") -> list[str]:
+    def session(self, url: str, *flags: str) -> subprocess.Popen[str]:
         """Signs in with a delivered URL, in which only the address is changed."""
         parts = urlsplit(url)
         here = parts._replace(netloc=f"{parts.netloc.rpartition('@')[0]}@127.0.0.1:{self.port}").geturl()
-        psql = [self.prefix / "bin/psql", "-XqAtw", "-vON_ERROR_STOP=1", "-vVERBOSITY=sqlstate", here]
-        return finish(spawn(psql, self.folder, {}, stdin=subprocess.PIPE), code, says, text).splitlines()
+        psql = [self.prefix / "bin/psql", "-XqAtw", *flags, "-vVERBOSITY=sqlstate", here]
+        return spawn(psql, self.folder, {}, stdin=subprocess.PIPE)
+
+    def sql(self, url: str, text: str, code: int = 0, says: str = "") -> list[str]:
+        return finish(self.session(url, "-vON_ERROR_STOP=1"), code, says, text).splitlines()
+
+    def drop(self) -> bool:
+        """Runs the removal as its `docker exec` does, going on after errors. True if the receipt is new in the log."""
+        (script,) = [file["content"] for file in self.files()]
+        before = len(self.log.read_text())
+        finish(self.session(self.owner), stdin=script)
+        (receipt,) = re.findall(r"is dropped', '(\w+)'", script)
+        return f"runtime role {receipt} is dropped" in self.log.read_text()[before:]
+
+    def files(self) -> list[Json]:
+        (database,) = self.project.vendor("GET", "/api/v1/databases")
+        return list(self.project.vendor("GET", f"/api/v1/databases/{database['uuid']}/storages")["file_storages"])
 
     def assert_reads_and_writes(self, table: str) -> None:
         statements = f"""
@@ -164,10 +180,42 @@ def the_script_can_run_again(database: Database) -> None:
     it_cannot_change_the_schema(database)
 
 
-def the_documented_statements_remove_the_login(database: Database) -> None:
-    database.sql(database.owner, "DROP OWNED BY runtime; DROP ROLE runtime")
+def turning_it_off_is_blocked_while_the_login_works(database: Database) -> None:
+    project = database.project
+    project.edit("platform.yaml", ", runtime_role: true", "")
+    project.edit("platform.yaml", "      RUNTIME_URL: ${databases.main.runtime_url}\n", "")
+    for command in ["apply --yes", "plan"]:
+        project.run(command, 3, says="/orgform/drop-runtime-role.sql")
+    expect(database.sql(database.runtime, "SELECT current_user"), ["runtime"])
+
+
+def a_removal_that_fails_locks_the_login_and_gives_no_receipt(database: Database) -> None:
+    elsewhere = urlsplit(database.owner)._replace(path="/other").geturl()
+    database.sql(database.owner, "CREATE DATABASE other")
+    database.sql(elsewhere, "CREATE TABLE theirs (); GRANT SELECT ON theirs TO runtime")
+    expect(database.drop(), False)
     database.sql(database.runtime, "SELECT 1", 2, says="password authentication failed")
-    expect(database.sql(database.owner, "SELECT count(*) FROM later.new"), ["0"])
+    database.sql(database.owner, "DROP DATABASE other")
+    database.sql(database.owner, database.script)
+
+
+def the_removal_ends_the_login_and_its_sessions_and_keeps_the_data(database: Database) -> None:
+    database.sql(database.runtime, "INSERT INTO new (note) VALUES ('kept'); SELECT lo_from_bytea(4242, 'large')")
+    with database.session(database.runtime) as lingering:
+        assert lingering.stdin is not None
+        print("CREATE TEMP TABLE scrap (); SELECT pg_sleep(600);", file=lingering.stdin, flush=True)
+        asleep = "SELECT FROM pg_stat_activity WHERE usename = 'runtime' AND wait_event = 'PgSleep'"
+        eventually("the session", lambda: database.sql(database.owner, f"SELECT EXISTS ({asleep})") == ["t"])
+        dropped = database.drop()
+        finish(lingering, 2, says="57P01")
+    expect([dropped, database.drop()], [True, True])
+    database.sql(database.runtime, "SELECT 1", 2, says="password authentication failed")
+    left = "SELECT note, encode(lo_get(4242), 'escape'), to_regrole('runtime') IS NULL FROM new"
+    expect(database.sql(database.owner, left), ["kept|large|t"])
+
+    database.project.vendor("POST", "/_sandbox/coolify/run_sql", {"name": "demo-main", "path": "drop-runtime-role.sql"})
+    database.project.converge()
+    expect(database.files(), [])
 
 
 if __name__ == "__main__":
@@ -179,7 +227,9 @@ if __name__ == "__main__":
         it_reads_and_writes_tables_and_sequences_made_later,
         it_cannot_change_the_schema,
         the_script_can_run_again,
-        the_documented_statements_remove_the_login,
+        turning_it_off_is_blocked_while_the_login_works,
+        a_removal_that_fails_locks_the_login_and_gives_no_receipt,
+        the_removal_ends_the_login_and_its_sessions_and_keeps_the_data,
     ]
     tally.together(cases, Database)
     tally.close()

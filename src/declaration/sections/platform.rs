@@ -35,6 +35,8 @@ records! {
         pub endpoint: Option<Located<BaseUrl>>,
         /// The bucket's region.
         pub region: Option<Located<Region>>,
+        /// The AWS account that owns the bucket, if that is not `aws.account`.
+        pub account: Option<Located<AwsAccount>>,
     }
 
     pub struct Cloudflare {

@@ -1,11 +1,12 @@
 //! Images, stacks, exports and secrets in Parameter Store.
 
 mod cdk;
+mod no_echo;
 mod stacks;
 
 use super::context::Cx;
 use crate::declaration::{Entry, Image, Located};
-use crate::model::kinds::aws::{EXPORT, IMAGE, PARAMETER, STACK};
+use crate::model::kinds::aws::{EXPORT, IMAGE, PARAMETER};
 use crate::model::{Expr, Resource, Span};
 
 /// Defines what references can name. It must not resolve any.
@@ -35,9 +36,9 @@ pub fn export(cx: &mut Cx<'_, '_>, name: &str, span: &Span) -> Expr {
     for (key, entry) in
         cx.scope.stacks.iter().filter(|(_, entry)| entry.region.is_none() && entry.role.is_none())
     {
-        let mut outputs = entry.template.iter().flat_map(|file| file.template.outputs());
-        if let Some((output, _)) = outputs.find(|(_, export)| *export == Some(name)) {
-            return cx.address(&STACK, key).output(&format!("outputs.{output}")).into();
+        let Some(file) = &entry.template else { continue };
+        if let Some((output, _)) = file.template.outputs().find(|(_, export)| *export == Some(name)) {
+            return stacks::output_of(cx, key, file, output).into();
         }
     }
     let address = cx.address(&EXPORT, name);

@@ -10,7 +10,7 @@ use crate::expand::context::Cx;
 use crate::expand::references::Consumer;
 use crate::model::kinds::aws::{BOOTSTRAP, MARK_TAG, SECRET_WATCH, STACK};
 use crate::model::template::INLINE_BYTES;
-use crate::model::{Address, Diagnostic, Expr, Image, Resource, Value};
+use crate::model::{Address, Diagnostic, Expr, Image, Ref, Resource, Value};
 
 pub const TOOLKIT: &str = "CDKToolkit";
 /// CloudFormation allows 50, and the mark is one.
@@ -19,9 +19,14 @@ const MOST_TAGS: usize = 49;
 /// Defines `stacks.PATH.outputs.*` as the outputs of the stack whose address ends in `name`.
 pub fn outputs(cx: &mut Cx<'_, '_>, path: &str, name: &str, file: &TemplateFile) {
     for (output, _) in file.template.outputs() {
-        let output = format!("outputs.{output}");
-        cx.define(format!("stacks.{path}.{output}"), cx.address(&STACK, name).output(&output));
+        cx.define(format!("stacks.{path}.outputs.{output}"), output_of(cx, name, file, output));
     }
+}
+
+/// One output of the stack whose address ends in `name`.
+pub fn output_of(cx: &Cx<'_, '_>, name: &str, file: &TemplateFile, output: &str) -> Ref {
+    let reference = cx.address(&STACK, name).output(&format!("outputs.{output}"));
+    Ref { sensitive: super::no_echo::reveals(&file.template, output), ..reference }
 }
 
 pub fn from_template(cx: &mut Cx<'_, '_>, key: &str, entry: &Entry<Stack>) {

@@ -156,7 +156,7 @@ pub async fn body(aws: &Aws, session: &Session, fields: &Fields, template: &Temp
     let Some(bucket) = bucket_for(session, fields, template)? else { return Ok(Body::Inline) };
     let (session, text) = (publisher(aws, session, fields).await?, template.body.clone());
     let key = format!("orgform/{}.template", sha256_hex(&text));
-    aws.publish(&session, &bucket, &key, async { Ok(Bytes::from_owner(text)) }).await?;
+    aws.publish(&session, fields, &bucket, &key, async { Ok(Bytes::from_owner(text)) }).await?;
     Ok(Body::Url(aws.object_url(&session, &bucket, &key)))
 }
 

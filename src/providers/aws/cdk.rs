@@ -90,7 +90,7 @@ pub async fn publish_files(aws: &Aws, session: &Session, write: &Write) -> Resul
                 Block::new(reason, "run `orgform synth`").into()
             })
         };
-        aws.publish(&session, &bucket, &key, content).await
+        aws.publish(&session, &write.fields, &bucket, &key, content).await
     });
     uploads.buffer_unordered(UPLOADS_AT_ONCE).try_collect().await
 }

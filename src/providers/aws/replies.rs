@@ -18,6 +18,7 @@ use object_store::client::{
 };
 
 use super::failure::causes;
+use super::s3::Owner;
 use crate::http::{self, LARGEST_REPLY};
 
 #[derive(Debug, thiserror::Error)]
@@ -113,6 +114,7 @@ pub struct Connector {
     pub sandboxed: bool,
     /// For a whole request. With none, only silence ends one.
     pub timeout: Option<Duration>,
+    pub owner: Option<Owner>,
 }
 
 impl HttpConnector for Connector {
@@ -131,16 +133,22 @@ impl HttpConnector for Connector {
         let client = builder
             .build()
             .map_err(|error| object_store::Error::Generic { store: "S3", source: error.into() })?;
-        Ok(HttpClient::new(Checked(client)))
+        Ok(HttpClient::new(Checked(client, self.owner.clone())))
     }
 }
 
 #[derive(Debug)]
-struct Checked(reqwest::Client);
+struct Checked(reqwest::Client, Option<Owner>);
 
 #[async_trait]
 impl HttpService for Checked {
-    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+    async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        if let Some(owner) = &self.1 {
+            owner
+                .demand(&mut request)
+                .await
+                .map_err(|error| HttpError::new(HttpErrorKind::Unknown, error))?;
+        }
         let lists = request.uri().query().is_some_and(|query| query.contains("list-type="));
         let (head, body) = self.0.call(request).await?.into_parts();
         let body = Limited::new(body, LARGEST_REPLY).collect().await.map_err(|error| {

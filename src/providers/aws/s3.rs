@@ -5,30 +5,76 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use object_store::aws::{AmazonS3, AmazonS3Builder, AwsCredential};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AwsAuthorizer, AwsCredential};
+use object_store::client::HttpRequest;
 use object_store::path::Path;
 use object_store::{ClientOptions, CredentialProvider, ObjectStoreExt, RetryConfig};
+use reqwest::header::{HeaderName, HeaderValue};
 
 use super::credentials::Signer;
 use super::failure::root_cause;
 use super::replies::Connector;
 use super::session::{Aws, Session, partition};
 use crate::http::escape;
-use crate::model::{Error, Fault};
+use crate::model::{Error, Fault, Fields};
 use crate::providers::Settings;
 
+const EXPECTED_OWNER: HeaderName = HeaderName::from_static("x-amz-expected-bucket-owner");
+
 /// A client for one bucket that signs in as the SDK would. With no `region` or `endpoint`, the
-/// SDK's own settings give them. It never retries, since its caller must see each answer.
+/// SDK's own settings give them. It never retries, since its caller must see each answer. On AWS, each
+/// request is refused unless the bucket belongs to `owner`.
 pub async fn bucket(
     settings: &Settings,
     name: &str,
     region: Option<&str>,
     endpoint: Option<&str>,
+    owner: Option<&str>,
 ) -> Result<AmazonS3, Error> {
     let aws = Aws::connect(settings).await?;
     let region = region.unwrap_or(aws.default_region());
+    let owner = owner.filter(|_| endpoint.is_none_or(is_aws));
     let endpoint = endpoint.filter(|_| !aws.sandboxed).map_or_else(|| aws.s3_url(region), str::to_owned);
-    aws.store(&aws.signer, name, region, endpoint.trim_end_matches('/'), Some(Duration::from_secs(60)), 0)
+    let target = Target { name, region, endpoint: endpoint.trim_end_matches('/'), owner };
+    aws.store(&aws.signer, target, Some(Duration::from_secs(60)), 0)
+}
+
+struct Target<'a> {
+    name: &'a str,
+    region: &'a str,
+    endpoint: &'a str,
+    owner: Option<&'a str>,
+}
+
+fn is_under(endpoint: &str, domains: &[&str]) -> bool {
+    let url = url::Url::parse(endpoint).ok();
+    url.as_ref()
+        .and_then(url::Url::host_str)
+        .is_some_and(|host| domains.iter().any(|end| host.ends_with(end)))
+}
+
+fn is_aws(endpoint: &str) -> bool {
+    is_under(endpoint, &[".amazonaws.com", ".amazonaws.com.cn", ".amazonaws.eu", ".api.aws"])
+}
+
+/// The account that a bucket must belong to. Anyone may take a bucket's name once it is free.
+#[derive(Debug, Clone)]
+pub struct Owner {
+    account: HeaderValue,
+    region: String,
+    signer: Signer,
+}
+
+impl Owner {
+    /// `object_store` leaves its default headers out of lists, and S3 takes this one only if it is signed.
+    pub(super) async fn demand(&self, request: &mut HttpRequest) -> object_store::Result<()> {
+        if request.headers().contains_key(EXPECTED_OWNER) {
+            return Ok(());
+        }
+        request.headers_mut().insert(EXPECTED_OWNER, self.account.clone());
+        let credential = self.signer.get_credential().await?;
+        AwsAuthorizer::new(&credential, "s3", &self.region).try_authorize(request, None)
+    }
 }
 
 /// The parts of `s3://BUCKET/KEY`.
@@ -45,13 +91,22 @@ impl Aws {
     fn store(
         &self,
         signer: &Signer,
-        name: &str,
-        region: &str,
-        endpoint: &str,
+        target: Target<'_>,
         timeout: Option<Duration>,
         max_retries: usize,
     ) -> Result<AmazonS3, Error> {
-        let options = ClientOptions::new().with_allow_http(endpoint.starts_with("http://"));
+        let Target { name, region, endpoint, owner } = target;
+        // The SDK's variables may name R2, which has no AWS accounts and does not implement the header.
+        let owner = owner.filter(|_| !is_under(endpoint, &[".r2.cloudflarestorage.com"]));
+        let account = owner.map(HeaderValue::from_str).transpose().map_err(|_| {
+            Error::new(format!("the owner of the bucket {name} is not an account"))
+                .hint("check `aws.account`")
+        })?;
+        let options = ClientOptions::new()
+            .with_allow_http(endpoint.starts_with("http://"))
+            .with_default_headers(account.iter().map(|account| (EXPECTED_OWNER, account.clone())).collect());
+        let owner =
+            account.map(|account| Owner { account, region: region.to_owned(), signer: signer.clone() });
         AmazonS3Builder::new()
             .with_bucket_name(name)
             .with_region(region)
@@ -59,7 +114,7 @@ impl Aws {
             .with_credentials(Arc::new(signer.clone()))
             .with_retry(RetryConfig { max_retries, ..RetryConfig::default() })
             .with_client_options(options)
-            .with_http_connector(Connector { sandboxed: self.sandboxed, timeout })
+            .with_http_connector(Connector { sandboxed: self.sandboxed, timeout, owner })
             .build()
             .map_err(|error| Error::new(format!("cannot use the bucket {name}: {}", root_cause(&error))))
     }
@@ -70,17 +125,22 @@ impl Aws {
         format!("{}/{bucket}/{}", self.s3_url(&session.region), key.join("/"))
     }
 
-    /// Uploads what `content` gives, unless the key, which must be a hash of it, is there already.
+    /// Uploads what `content` gives, unless the key, which must be a hash of it, is there already. The
+    /// bucket must be the session's own if `fields` name an account, or if its name does, as CDK's do.
     pub async fn publish(
         &self,
         session: &Session,
+        fields: &Fields,
         bucket: &str,
         key: &str,
         content: impl Future<Output = Result<Bytes, Error>>,
     ) -> Result<(), Error> {
+        let Session { account, region, signer, .. } = session;
+        let checked = fields.get("account").is_some() || bucket.contains(account.as_str());
+        let owner = checked.then_some(account.as_str());
+        let target = Target { name: bucket, region, endpoint: &self.s3_url(region), owner };
         // A large asset may take long to send, so only silence ends a request.
-        let store =
-            self.store(&session.signer, bucket, &session.region, &self.s3_url(&session.region), None, 5)?;
+        let store = self.store(signer, target, None, 5)?;
         let path = Path::parse(key)
             .map_err(|_| Error::of(Fault::Refused, format!("`{key}` is not a key for S3")))?;
         if store.head(&path).await.is_ok_and(|found| found.e_tag.is_some()) {
@@ -95,10 +155,10 @@ impl Aws {
             }
             _ => (Fault::Unknown, "S3 did not take it"),
         };
-        let hint = format!(
-            "check that the bucket is in {} and that these credentials may write to it",
-            session.region
-        );
+        let owned =
+            owner.map(|account| format!(", that it belongs to account {account},")).unwrap_or_default();
+        let hint =
+            format!("check that the bucket is in {region}{owned} and that these credentials may write to it");
         Err(Error::of(fault, format!("cannot upload s3://{bucket}/{key}: {why}")).hint(hint))
     }
 }

@@ -1,9 +1,11 @@
 //! Ingress rules: entries of one document that every org, and anyone else, writes to.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use percent_encoding::percent_decode_str;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
@@ -95,13 +97,20 @@ impl<'a> Place<'a> {
         format!("{}/{}{}", self.tunnel, self.host, self.prefix.unwrap_or_default())
     }
 
-    /// A rule's path is a regular expression that may match anywhere.
-    fn pattern(&self) -> Option<String> {
-        self.prefix.map(|prefix| format!("^{}(/|$)", regex::escape(prefix)))
+    /// The connector undoes a request's percent escapes before it tries the rules.
+    fn path(&self) -> Option<Cow<'a, str>> {
+        self.prefix.map(|prefix| percent_decode_str(prefix).decode_utf8_lossy())
     }
 
+    fn pattern(&self) -> Option<String> {
+        self.path().as_deref().map(anchored)
+    }
+
+    /// A rule that spells the path with its escapes is this place's too, though it matches nothing.
     fn is(&self, rule: &Rule) -> bool {
-        rule.host().eq_ignore_ascii_case(self.host) && rule.pattern() == self.pattern().as_deref()
+        rule.host().eq_ignore_ascii_case(self.host)
+            && (rule.pattern() == self.pattern().as_deref()
+                || rule.pattern() == self.prefix.map(anchored).as_deref())
     }
 
     /// Whether `rule` would take this place's requests if it came first.
@@ -110,10 +119,15 @@ impl<'a> Place<'a> {
             .wildcard()
             .map_or(rule.host().eq_ignore_ascii_case(self.host), |end| self.host.ends_with(end));
         let path = |pattern: &str| {
-            self.prefix.is_some_and(|prefix| Regex::new(pattern).is_ok_and(|regex| regex.is_match(prefix)))
+            self.path().is_some_and(|path| Regex::new(pattern).is_ok_and(|regex| regex.is_match(&path)))
         };
         host && rule.pattern().is_none_or(path)
     }
+}
+
+/// A rule's path is a regular expression that may match anywhere.
+fn anchored(prefix: &str) -> String {
+    format!("^{}(/|$)", regex::escape(prefix))
 }
 
 /// Makes one write's change, and leaves all other rules as they are and in their order.
@@ -129,7 +143,7 @@ fn merge(rules: &mut Vec<Rule>, write: &Write) -> Result<Written, Error> {
         return Err(Error::of(Fault::Exists, format!("the tunnel has another rule for {}", place.host))
             .hint("plan again to see what is in the way"));
     }
-    let new = || Rule { hostname: Some(place.host.to_owned()), path: place.pattern(), ..Rule::default() };
+    let new = || Rule { hostname: Some(place.host.to_owned()), ..Rule::default() };
     let mut rule = at.map_or_else(new, |at| rules.remove(at));
     // A host that is no longer guarded keeps its proof, which the old container asks for until it is replaced,
     // and which the new one never sees. Only another origin would be shown it.
@@ -139,7 +153,7 @@ fn merge(rules: &mut Vec<Rule>, write: &Write) -> Result<Written, Error> {
     if proof.is_some() || rule.service != service && rule.host_header().is_some_and(is_proof) {
         rule.set_host_header(proof);
     }
-    rule.service = service.to_owned();
+    (rule.service, rule.path) = (service.to_owned(), place.pattern());
     let ahead = rules.iter().position(|other| place.is_taken_by(other));
     rules.insert(at.into_iter().chain(ahead).min().unwrap_or(rules.len()), rule);
     Ok(Written::id(place.id()))
@@ -178,7 +192,9 @@ impl Table {
             .with("service", rule.service.as_str())
             .with_value("proof", Value::derived(proof, true));
         let mut object = Object::new(RemoteId::new(place.id()), Claim::Unmarkable, live);
-        if near().any(|(other, rule)| other < at && place.is_taken_by(rule)) {
+        if rule.pattern() != place.pattern().as_deref() {
+            object.condition = Condition::Unfinished("its path matches no request".to_owned());
+        } else if near().any(|(other, rule)| other < at && place.is_taken_by(rule)) {
             object.condition = Condition::Unfinished("an earlier rule takes its requests".to_owned());
         }
         Ok(Some(object))

@@ -7,19 +7,21 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value as Json, json};
 use url::Url;
 
-use super::client::{Client, Created};
+use super::client::{Client, Created, Uuid};
 use super::instance::lacks_sensitive;
 use super::resources::{self, Collection::Databases as DATABASES, Row, merged, unless_blocked};
+use super::runtime_drop::{self, MAY_EXIST, Removal};
 use super::runtime_role::{self, Role};
 use crate::model::kinds::coolify::DATABASE;
 use crate::model::{
-    Condition, Description, Error, Fields, Memo, Observation, Op, Probe, Single, Update, Value, Write,
+    Condition, Description, Error, Fields, Image, Memo, Observation, Op, Probe, Single, Update, Value, Write,
     Written,
 };
 
 /// The note that is set from before a change is saved in Coolify until the database runs with it.
 const RESTART_OWED: &str = "restart_owed";
 const NEEDS_RESTART: [&str; 3] = ["image", "limits.memory", "limits.cpus"];
+const REDIS_USER: &str = "default";
 
 pub struct Databases(pub Arc<Client>);
 
@@ -31,7 +33,6 @@ impl Single for Databases {
 
     async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
         let (client, desired) = (&self.0, &probe.fields);
-        let recorded = |name| probe.record.as_ref().is_some_and(|record| record.fields.flag(name));
         let mut observation = Observation::default();
         for row in client.inventory_for(memo, DATABASES, probe).await?.candidates(probe) {
             let mut object = client.placed(memo, probe, row).await?;
@@ -46,10 +47,24 @@ impl Single for Databases {
                         .to_owned(),
                 );
             }
-            if desired.flag("runtime_role") || recorded("runtime_role") {
+            let record = probe.record.as_ref().filter(|record| record.id.as_ref() == Some(&object.id));
+            if desired.flag("runtime_role") {
                 let role = runtime_role::observe(client, memo, &row.uuid).await?;
-                observation.warnings.extend(role.warning(desired.flag("runtime_role")));
+                observation.warnings.extend(role.warning());
                 role.describe(row, &mut object)?;
+            } else if probe.declared
+                && record.is_some_and(runtime_drop::may_exist)
+                && object.fields.get("engine") == desired.get("engine")
+            {
+                let removal = runtime_drop::observe(client, memo, &row.uuid).await?;
+                observation.outstanding = removal.outstanding(row)?;
+                match removal {
+                    Removal::NotBegun => object.fields.insert("runtime_role", Value::plain(true)),
+                    Removal::Awaited(_) => {}
+                    Removal::Done => {
+                        object.condition = Condition::Unfinished("its runtime login has been dropped".into());
+                    }
+                }
             }
             if probe.record.as_ref().is_some_and(|record| record.notes.flag(RESTART_OWED)) {
                 object.condition =
@@ -103,13 +118,29 @@ impl Databases {
 
         let mut role = Role::Absent;
         if write.fields.flag("runtime_role") {
-            let found = runtime_role::observe(client, &Memo::default(), &row.uuid).await?;
+            let memo = Memo::default();
+            runtime_drop::remove_script(client, &memo, &row.uuid).await?;
+            let found = runtime_role::observe(client, &memo, &row.uuid).await?;
             // A restart would lose the log that shows the script to have run, so that is settled first.
             role = runtime_role::install(client, &row.uuid, found).await?;
-        } else if update.changed.contains("runtime_role") {
-            runtime_role::remove(client, &row.uuid).await?;
+            written.notes = written.notes.with(MAY_EXIST, true);
+        } else if runtime_drop::may_exist(&write.record) {
+            self.drop_login(write, &row.uuid).await?;
         }
         self.run(write, &path, Start { again, first: update.resumed }, role, written).await
+    }
+
+    /// Takes the runtime login's removal as far as it can go.
+    async fn drop_login(&self, write: &Write, database: &Uuid) -> Result<(), Error> {
+        let (client, memo) = (&self.0, Memo::default());
+        let removal = runtime_drop::observe(client, &memo, database).await?;
+        let notes = Fields::new().with(MAY_EXIST, !matches!(removal, Removal::Done));
+        write.journal.checkpoint(Written { notes, ..Written::default() }).await?;
+        match removal {
+            Removal::NotBegun => runtime_drop::begin(client, database).await,
+            Removal::Awaited(_) => Ok(()),
+            Removal::Done => runtime_drop::remove_script(client, &memo, database).await,
+        }
     }
 
     async fn run(
@@ -148,17 +179,37 @@ pub fn url(row: &Row) -> Result<Url, Error> {
     })
 }
 
+/// Unless an image's tag reads as version 6.0 or later, Coolify writes `redis://PASSWORD@host`, in which
+/// clients take the password for a user's name. A Redis that really is older knows no users.
+fn with_password_in_place(mut url: Url, image: &str) -> Result<Url, Error> {
+    let tag = Image::parse(image).tag.unwrap_or_default();
+    let major = tag.split(|c: char| !c.is_ascii_digit()).next().and_then(|major| major.parse::<u32>().ok());
+    let user = if major.is_some_and(|major| major < 6) { "" } else { REDIS_USER };
+    let password = url.username().to_owned();
+    url.set_password(Some(&password))
+        .and_then(|()| url.set_username(user))
+        .map_err(|()| Error::new("the database's URL has no place for a login"))?;
+    Ok(url)
+}
+
 /// The URL is the one place where every engine shows its login.
 fn outputs(row: &Row) -> Result<Fields, Error> {
-    let url = url(row)?;
+    let mut url = url(row)?;
+    let mut text = row.internal_db_url.clone();
+    let is_redis = matches!(url.scheme(), "redis" | "rediss");
+    if is_redis && url.password().is_none() {
+        url = with_password_in_place(url, row.image.as_deref().unwrap_or_default())?;
+        text = Some(url.to_string());
+    }
+    let user = if is_redis && url.username().is_empty() { REDIS_USER } else { url.username() };
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let name =
         row.mongo_initdb_database.clone().unwrap_or_else(|| decoded(url.path().trim_start_matches('/')));
     Ok(Fields::new()
-        .with_value("url", Value::secret(row.internal_db_url.clone()))
+        .with_value("url", Value::secret(text))
         .with_value("password", Value::secret(decoded(url.password().unwrap_or_default())))
         .with("host", url.host_str())
         .with("port", url.port())
-        .with("user", decoded(url.username()))
+        .with("user", decoded(user))
         .with("name", name))
 }

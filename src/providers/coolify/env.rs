@@ -1,4 +1,8 @@
 //! Variables of applications and services. Each is a resource, so those of others are never touched.
+//!
+//! Coolify copies an application's new variable for previews, unless previews have one of that name. And
+//! once previews have any variable, they get production's value of each that they lack. So each of ours
+//! has a blank twin for previews, which is sent ahead of it.
 
 use std::sync::Arc;
 
@@ -12,11 +16,13 @@ use super::resources::{Collection, merged};
 use crate::http::{Method, Resend};
 use crate::model::kinds::coolify::{ENV, stored};
 use crate::model::{
-    Address, Block, Claim, Description, Driver, Error, Fault, Fields, Memo, Object, Observation, Op, Probe,
-    RemoteId, Value, Write, Written,
+    Address, Block, Claim, Condition, Description, Driver, Error, Fault, Fields, Memo, Object, Observation,
+    Op, Probe, RemoteId, Value, Write, Written,
 };
 
 const COMMENT: usize = 255;
+/// Tells a twin that someone has filled in from a copy, which has its original's comment.
+const BLANK: &str = "Added blank by orgform, so that previews do not get the production value";
 
 pub struct Variables(pub Arc<Client>);
 
@@ -72,8 +78,8 @@ impl Driver for Variables {
             Some(first) => self.upsert(first, &entries).await,
             None => Ok(()),
         };
-        let result = |(write, prepared): (&Write, Result<Option<Json>, Error>)| {
-            if prepared?.is_none() {
+        let result = |(write, prepared): (&Write, Result<Vec<Json>, Error>)| {
+            if prepared?.is_empty() {
                 return Ok(Written::default());
             }
             let (_, owner, key) = locate(&write.address, &write.fields)?;
@@ -115,11 +121,13 @@ impl Variables {
                 (RemoteId::new(format!("{owner}/{key}")), probe.mark.claim(row.comment.as_deref()));
             let unclaimed = claim == Claim::Unmarked && probe.recorded_id() != Some(&id);
             if !(unclaimed && self.is_default(memo, collection, owner, row).await?) {
-                observation.objects.push(Object::new(
-                    id,
-                    claim,
-                    row.fields(collection, probe).with("owner", owner),
-                ));
+                let mut object = Object::new(id, claim, row.fields(collection, probe).with("owner", owner));
+                let ours = [Some(&probe.fields), probe.record.as_ref().map(|record| &record.fields)];
+                let rows = rows.as_deref().unwrap_or_default();
+                if collection == Collection::Applications && reaches_previews(rows, key, ours) {
+                    object.condition = Condition::Unfinished("previews would get its value".to_owned());
+                }
+                observation.objects.push(object);
             }
             if let Some(block) = self.restored(memo, collection, owner, row).await?.filter(|_| probe.declared)
             {
@@ -175,30 +183,33 @@ impl Variables {
         Ok(row.is_shown_once != Some(true) && (mentioned || row.key.starts_with("SERVICE_")))
     }
 
-    /// Sends the write's deletions, and gives its entry for the upsert if it has one.
-    async fn prepare(&self, memo: &Memo, write: &Write) -> Result<Option<Json>, Error> {
+    /// Sends the write's deletions, and gives its entries for the upsert.
+    async fn prepare(&self, memo: &Memo, write: &Write) -> Result<Vec<Json>, Error> {
         let (collection, owner, key) = locate(&write.address, &write.fields)?;
         let deletes = matches!(write.op, Op::Delete(_));
         if !deletes {
             check_storable(key, &write.fields)
                 .map_err(|block| Error::from(block).with_fault(Fault::Refused))?;
-        }
-        let rewrites = matches!(&write.op, Op::Update(update) if update.changed.contains("value"));
-        if deletes || rewrites && collection == Collection::Applications {
-            let rows = self.rows(memo, collection, owner).await?;
-            if deletes && matches!(rows.as_deref(), Some([])) {
-                self.confirm_absence(write).await?;
+            let mut entries = Vec::new();
+            if collection == Collection::Applications {
+                let rows = self.rows(memo, collection, owner).await?;
+                let ours = [Some(&write.fields), Some(&write.record.fields)];
+                let exposed = reaches_previews(rows.as_deref().unwrap_or_default(), key, ours);
+                entries.extend(exposed.then(|| blank_twin(key)));
             }
-            let row = |twin| rows.iter().flatten().find(|row| row.key == key && row.is_twin() == twin);
-            let (real, twin) = (row(false), row(true));
-            // Coolify copies a new variable for previews and never updates the copy, where an old secret
-            // would linger. It goes first, as nothing would lead back to it after a crash.
-            let stale = twin.filter(|twin| deletes || real.is_some_and(|real| real.value == twin.value));
-            for row in stale.into_iter().chain(real.filter(|_| deletes)) {
-                self.0.delete(&format!("{}/{}", path(collection, owner), row.uuid)).await?;
-            }
+            entries.push(entry(write, collection, key));
+            return Ok(entries);
         }
-        Ok((!deletes).then(|| entry(write, collection, key)))
+        let rows = self.rows(memo, collection, owner).await?;
+        if matches!(rows.as_deref(), Some([])) {
+            self.confirm_absence(write).await?;
+        }
+        // The twin goes first, as nothing would lead back to it after a crash.
+        let row = |twin| rows.iter().flatten().find(|row| row.key == key && row.is_twin() == twin);
+        for row in row(true).into_iter().chain(row(false)) {
+            self.0.delete(&format!("{}/{}", path(collection, owner), row.uuid)).await?;
+        }
+        Ok(Vec::new())
     }
 
     /// Only an update asks for a variable by its key. It sends what was last written, so it changes nothing.
@@ -218,6 +229,25 @@ impl Variables {
             |error| if error.fault == Fault::Refused { error.with_fault(Fault::Failed) } else { error },
         )
     }
+}
+
+/// Whether the variable lacks a twin, or has one that is a copy of its value or of one of `ours`.
+fn reaches_previews(rows: &[Variable], key: &str, ours: [Option<&Fields>; 2]) -> bool {
+    let row = |twin| rows.iter().find(|row| row.key == key && row.is_twin() == twin);
+    let Some(twin) = row(true) else { return true };
+    let Some(value) = twin.value.as_deref().filter(|value| !value.is_empty()) else { return false };
+    let mut ours = ours.into_iter().flatten().filter_map(|fields| fields.get("value"));
+    twin.comment.as_deref() != Some(BLANK)
+        && (row(false).is_some_and(|real| real.value == twin.value)
+            || ours.any(|it| it.expose_text() == value))
+}
+
+/// Only a twin for run time stands in for the production value.
+fn blank_twin(key: &str) -> Json {
+    json!({
+        "key": key, "value": "", "comment": BLANK, "is_preview": true, "is_runtime": true,
+        "is_buildtime": false, "is_literal": false, "is_multiline": false, "is_shown_once": false,
+    })
 }
 
 /// Every flag is sent, since Coolify resets those that are left out.

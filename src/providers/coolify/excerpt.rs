@@ -5,13 +5,12 @@ use std::cmp::Reverse;
 use serde::Deserialize;
 
 use super::env::Variable;
-use crate::redact;
+use crate::redact::{self, MASK, Secrets};
 
 const LINES: usize = 20;
 const WIDTH: usize = 300;
 /// A shorter value occurs by chance, and is masked only after its variable's name.
 const SHORTEST: usize = 8;
-const MASK: &str = "[redacted]";
 
 #[derive(Deserialize)]
 struct Entry {
@@ -25,19 +24,20 @@ pub fn end_of(log: &str, variables: &[Variable]) -> Option<String> {
     let entries: Vec<Entry> = serde_json::from_str(log).ok()?;
     let shown =
         entries.into_iter().filter(|entry| entry.hidden != Some(true)).filter_map(|entry| entry.output);
-    let mut masks = Vec::new();
+    let (mut values, mut assignments) = (Secrets::default(), Vec::new());
     for variable in variables {
+        let (key, value) = (&variable.key, variable.value.as_deref().unwrap_or_default());
         // The log is scrubbed first, so a value that holds a known secret stands there in that form.
-        let (key, value) = (&variable.key, redact::scrub(variable.value.as_deref().unwrap_or_default()));
-        let parts = value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST);
-        masks.extend(parts.map(|part| (part.to_owned(), MASK.to_owned())));
+        let scrubbed = redact::scrub(value);
+        let lines = scrubbed.lines().map(str::trim).chain([value]);
+        lines.filter(|line| line.len() >= SHORTEST && *line != MASK).for_each(|line| values.add(line));
         for quote in ["", "'", "\""].into_iter().filter(|_| !value.is_empty()) {
-            masks.push((format!("{key}={quote}{value}{quote}"), format!("{key}={MASK}")));
+            assignments.push((format!("{key}={quote}{scrubbed}{quote}"), format!("{key}={MASK}")));
         }
     }
-    masks.sort_by_key(|(secret, _)| Reverse(secret.len()));
-    let text = shown.collect::<Vec<_>>().join("\n");
-    let text = masks.iter().fold(redact::scrub(&text), |text, (secret, mask)| text.replace(secret, mask));
+    assignments.sort_by_key(|(assignment, _)| Reverse(assignment.len()));
+    let text = redact::scrub(&shown.collect::<Vec<_>>().join("\n"));
+    let text = values.scrub(&assignments.iter().fold(text, |text, (from, to)| text.replace(from, to)));
     let printable = |line: &str| line.chars().filter(|c| !c.is_control()).take(WIDTH).collect::<String>();
     let mut lines: Vec<_> =
         text.lines().rev().filter(|line| !line.trim().is_empty()).take(LINES).map(printable).collect();

@@ -18,6 +18,7 @@ mod network;
 mod project;
 mod proxy;
 mod resources;
+mod runtime_drop;
 mod runtime_role;
 mod service;
 mod source;

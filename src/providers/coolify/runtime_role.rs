@@ -12,13 +12,13 @@ use serde_json::json;
 use super::client::{Client, Log, Uuid};
 use super::database;
 use super::resources::{Collection::Databases, Row, STATUS_LAG};
-use super::storages;
+use super::storages::{self, Storage, Storages};
 use crate::model::{Block, Condition, Error, Fields, Memo, Object, Value, Write, sha256_hex};
 use crate::redact;
 
 const TEMPLATE: &str = include_str!("runtime_role.sql");
 const LOGIN: &str = "runtime";
-const OUTPUT: &str = "runtime_url";
+pub const OUTPUT: &str = "runtime_url";
 /// A file lies on the server under the path that it was first mounted at, and each start empties the
 /// server's folder of init scripts. So the script is mounted here first, and then moved.
 const UPLOADED_AT: &str = "/orgform/runtime-role.sql";
@@ -27,6 +27,16 @@ const MOUNTED_AT: &str = "/docker-entrypoint-initdb.d/orgform-runtime-role.sql";
 const CONFIRMED: &str = "-- orgform has seen this script run.";
 /// What Postgres, and no other engine, puts before its messages.
 const POSTGRES_LINE: &str = "LOG:  ";
+pub const RESTART_FIRST: &str =
+    "restart it in Coolify, which until then shows another database's log for it; ";
+
+/// Whether a line is in a database's log.
+pub enum Logged {
+    Yes,
+    No,
+    /// Coolify shows another database's log in place of this one's.
+    Eclipsed,
+}
 
 pub enum Role {
     Absent,
@@ -57,9 +67,22 @@ fn render(password: &str) -> String {
     TEMPLATE.replace("{{password}}", password).replace("{{receipt}}", &receipt(password))
 }
 
+pub fn script_in(storages: &Storages) -> Option<&Storage> {
+    storages.file(MOUNTED_AT).or_else(|| storages.file(UPLOADED_AT))
+}
+
+/// How a person runs a script that was uploaded to this path.
+pub fn by_hand(row: &Row, path: &str) -> Result<String, Error> {
+    let url = database::url(row)?;
+    let (id, user, name) = (&row.uuid, url.username(), url.path().trim_start_matches('/'));
+    let command =
+        format!("docker exec -i {id} psql -U {user} -d {name} < /data/coolify/databases/{id}{path}");
+    Ok(format!("on its server, run `{command}`; then apply again"))
+}
+
 pub async fn observe(client: &Client, memo: &Memo, database: &Uuid) -> Result<Role, Error> {
     let storages = client.storages(memo, Databases, database.as_str()).await?;
-    let Some(file) = storages.file(MOUNTED_AT).or_else(|| storages.file(UPLOADED_AT)) else {
+    let Some(file) = script_in(&storages) else {
         return Ok(Role::Absent);
     };
     let content = file.content.as_deref().unwrap_or_default();
@@ -80,16 +103,25 @@ pub async fn observe(client: &Client, memo: &Memo, database: &Uuid) -> Result<Ro
 
 /// Coolify numbers each engine's databases apart, yet looks for a container by that number alone. So the
 /// log is that of whichever database with this number was started last.
-async fn logged_stage(client: &Client, database: &Uuid, script: &Script) -> Result<Stage, Error> {
+pub async fn logged(client: &Client, database: &Uuid, line: &str) -> Result<Logged, Error> {
     let reply = client.read(&format!("{}/logs?lines=10000", Databases.one(database))).await?;
     if reply.status() == 400 || reply.is_gone() {
-        return Ok(Stage::Mounted);
+        return Ok(Logged::No);
     }
     let Log { logs } = reply.json()?;
-    Ok(match logs.contains(&format!("runtime role {} is ready", receipt(&script.password))) {
-        true => Stage::Ran,
-        false if logs.is_empty() || logs.contains(POSTGRES_LINE) => Stage::Mounted,
-        false => Stage::Eclipsed,
+    Ok(match logs.contains(line) {
+        true => Logged::Yes,
+        false if logs.is_empty() || logs.contains(POSTGRES_LINE) => Logged::No,
+        false => Logged::Eclipsed,
+    })
+}
+
+async fn logged_stage(client: &Client, database: &Uuid, script: &Script) -> Result<Stage, Error> {
+    let line = format!("runtime role {} is ready", receipt(&script.password));
+    Ok(match logged(client, database, &line).await? {
+        Logged::Yes => Stage::Ran,
+        Logged::No => Stage::Mounted,
+        Logged::Eclipsed => Stage::Eclipsed,
     })
 }
 
@@ -134,28 +166,11 @@ pub async fn await_first_run(
     }
 }
 
-pub async fn remove(client: &Client, database: &Uuid) -> Result<(), Error> {
-    match observe(client, &Memo::default(), database).await? {
-        Role::Present(script, _) => {
-            client.delete_storage(Databases, database.as_str(), script.storage.as_str()).await
-        }
-        Role::Absent => Ok(()),
-    }
-}
-
 impl Role {
-    pub fn warning(&self, wanted: bool) -> Option<String> {
-        let warning = match (self, wanted) {
-            (Self::Present(_, Stage::Ran | Stage::Confirmed), true) | (Self::Absent, false) => return None,
-            (_, true) => {
-                "Postgres creates the runtime login by itself only at its first start, so `runtime_url` is \
-                 blocked until its script has been run by hand; the data is not touched"
-            }
-            (_, false) => {
-                "the login `runtime` stays in Postgres: remove it with `DROP OWNED BY runtime; DROP ROLE runtime`"
-            }
-        };
-        Some(warning.to_owned())
+    pub fn warning(&self) -> Option<String> {
+        let warning = "Postgres creates the runtime login by itself only at its first start, so `runtime_url` \
+                       is blocked until its script has been run by hand; the data is not touched";
+        (!matches!(self, Self::Present(_, Stage::Ran | Stage::Confirmed))).then(|| warning.to_owned())
     }
 
     pub fn describe(&self, row: &Row, database: &mut Object) -> Result<(), Error> {
@@ -182,18 +197,9 @@ impl Role {
                 .map_err(|()| Error::new("the database's URL has no place for a login"))?;
             outputs.insert(OUTPUT, Value::secret(url.as_str()));
         } else if row.status.is_running() {
-            let (id, user, name) = (&row.uuid, url.username(), url.path().trim_start_matches('/'));
-            let command = format!(
-                "docker exec -i {id} psql -U {user} -d {name} < /data/coolify/databases/{id}{UPLOADED_AT}"
-            );
             let reason = format!("the runtime login of `{}` has not been created in Postgres", row.name);
-            let first = match stage {
-                Stage::Eclipsed => {
-                    "restart it in Coolify, which until then shows another database's log for it; "
-                }
-                _ => "",
-            };
-            let hint = format!("{first}on its server, run `{command}`; then apply again");
+            let first = if *stage == Stage::Eclipsed { RESTART_FIRST } else { "" };
+            let hint = format!("{first}{}", by_hand(row, UPLOADED_AT)?);
             withheld.insert(OUTPUT.to_owned(), Block::new(reason, hint));
         }
         Ok(())

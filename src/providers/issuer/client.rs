@@ -8,6 +8,7 @@ use reqwest::header::{ACCEPT, HeaderMap};
 use serde_json::Value as Json;
 use url::Url;
 
+use super::not_found::is_foreign;
 use super::template::Request;
 use crate::http::{self, Http, Method, Network, Resend, Response};
 use crate::model::{Address, Error, Fault, Fields, Write};
@@ -116,7 +117,7 @@ impl Service {
     /// What a reply that is not a success means, for a request that may be repeated.
     pub fn setback(&self, request: &Request, reply: &Response) -> Setback {
         let error = self.refusal(request, reply);
-        if is_from_gateway(reply) || is_bare_not_found(reply) {
+        if is_from_gateway(reply) || is_foreign(reply) {
             Setback::Passing(error)
         } else {
             Setback::Final(error)
@@ -125,10 +126,10 @@ impl Service {
 
     /// A page, or half a document, does not show that the service did as it was asked, whatever the status.
     pub fn check_whole(&self, request: &Request, reply: &Response) -> Result<(), Error> {
-        let problem = match reply.body.trim_ascii_start().first() {
-            _ if reply.is_page() => "a web page",
-            Some(b'{' | b'[') if reply.json::<Json>().is_err() => "JSON that is cut short or damaged",
-            _ => return Ok(()),
+        let problem = match () {
+            () if reply.is_page() => "a web page",
+            () if is_damaged(reply) => "JSON that is cut short or damaged",
+            () => return Ok(()),
         };
         let (label, call, status) = (&self.label, request.call, reply.status);
         Err(Error::of(Fault::Unknown, format!("{label} answered `{call}` with HTTP {status} and {problem}"))
@@ -196,14 +197,21 @@ fn is_from_gateway(reply: &Response) -> bool {
     matches!(reply.status, 502..=504 | 520..=530)
 }
 
-/// A tunnel with no rule for a host, and a proxy with no container for it, answer 404 but never in JSON.
-pub fn is_bare_not_found(reply: &Response) -> bool {
-    reply.status == 404 && !reply.json::<Json>().is_ok_and(|body| body.is_object())
+pub fn is_damaged(reply: &Response) -> bool {
+    matches!(reply.body.trim_ascii_start().first(), Some(b'{' | b'[')) && reply.json::<Json>().is_err()
 }
 
 /// The message of an error reply, from the places where services put one.
-fn detail(reply: &Response) -> Option<String> {
+pub fn detail(reply: &Response) -> Option<String> {
     let body: Json = reply.json().ok()?;
-    let places = ["/message", "/error/message", "/error", "/detail", "/detail/error", "/errors/0/message"];
+    let places = [
+        "/message",
+        "/error_msg",
+        "/error/message",
+        "/error",
+        "/detail",
+        "/detail/error",
+        "/errors/0/message",
+    ];
     places.into_iter().find_map(|place| body.pointer(place)?.as_str()).map(redact::excerpt)
 }

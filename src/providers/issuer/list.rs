@@ -9,7 +9,7 @@ use url::Url;
 use super::Key;
 use super::client::{Service, Setback};
 use super::template::{Request, Template};
-use crate::http::Resend;
+use crate::http::{Resend, Response};
 use crate::model::{Error, sha256_hex};
 
 /// Bounds a service whose every page links to a new one.
@@ -77,7 +77,7 @@ impl Service {
     }
 
     /// The inner error is a 404, which is also what a list under a registration gives while there is none.
-    pub async fn list(&self, request: &Request) -> Result<Result<Listing, Setback>, Setback> {
+    pub async fn list(&self, request: &Request) -> Result<Result<Listing, Response>, Setback> {
         let pointers: Pointers = self.fields.parse("list.reply")?;
         let mut listing = Listing::default();
         let mut seen = HashSet::new();
@@ -88,8 +88,8 @@ impl Service {
             }
             let reply = self.send(request, &url, Resend::Safe).await?;
             if !reply.is_success() {
-                let setback = self.setback(request, &reply);
-                return if reply.status == 404 && seen.len() == 1 { Ok(Err(setback)) } else { Err(setback) };
+                let is_first = reply.status == 404 && seen.len() == 1;
+                return if is_first { Ok(Err(reply)) } else { Err(self.setback(request, &reply)) };
             }
             let page: Json = reply
                 .json()
@@ -117,7 +117,8 @@ impl Service {
     }
 
     pub async fn list_by(&self, name: &str) -> Result<Listing, Setback> {
-        self.list(&self.list_request(name)?).await?
+        let request = self.list_request(name)?;
+        self.list(&request).await?.map_err(|reply| self.setback(&request, &reply))
     }
 
     fn next_page(&self, current: &Url, link: Option<&Json>) -> Result<Option<Url>, Error> {

@@ -2,7 +2,8 @@
 
 use serde_json::Value as Json;
 
-use super::client::{Client, Service, Setback, is_bare_not_found};
+use super::client::{Client, Service, Setback};
+use super::not_found::is_foreign;
 use super::template::Template;
 use super::{Key, revoke};
 use crate::http::{Resend, Response};
@@ -27,7 +28,7 @@ pub async fn mint(client: &Client, write: &Write) -> Result<Written, Error> {
             200..=299 => Ok(reply),
             303 => Err(refusal().with_fault(Fault::Failed).into()),
             521 | 523 | 525 | 526 | 530 => Err(Setback::Passing(refusal())),
-            _ if is_bare_not_found(&reply) => Err(Setback::Passing(refusal())),
+            _ if is_foreign(&reply) => Err(Setback::Passing(refusal())),
             _ => Err(refusal().into()),
         }
     };

@@ -3,6 +3,7 @@
 mod client;
 mod list;
 mod mint;
+mod not_found;
 mod read;
 mod revoke;
 mod template;

@@ -84,7 +84,9 @@ impl Reader<'_> {
 
     async fn list(&self, name: &str) -> Result<Listed, Error> {
         let request = self.service.list_request(name)?;
-        let fetch = async { Ok(self.service.list(&request).await?.map_err(Error::from)) };
+        let fetch = async {
+            Ok(self.service.list(&request).await?.map_err(|reply| self.service.refusal(&request, &reply)))
+        };
         self.memo.once(format!("issuer list {}", self.service.list_identity(&request)), fetch).await
     }
 }

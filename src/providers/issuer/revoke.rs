@@ -1,9 +1,10 @@
 //! Revokes a key where it lives, and believes that it is gone only when its issuer says so.
 
 use super::Key;
-use super::client::{Client, Service, Setback, is_bare_not_found};
+use super::client::{Client, Service, Setback, detail, is_damaged};
+use super::not_found::{is_foreign, is_unrouted};
 use super::template::Template;
-use crate::http::Resend;
+use crate::http::{Resend, Response};
 use crate::model::kinds::issuer::{KEY_ID, KEY_NAME};
 use crate::model::{Delete, Error, Fault, Fields, Phase, Token, Write};
 
@@ -76,13 +77,20 @@ impl<'a> Revoker<'a> {
 
     async fn revoke(&self, key: &Key) -> Result<(), Error> {
         self.insisting(|| async {
-            let outcome = revoke_at(&self.home, key).await;
+            let mut outcome = revoke_at(&self.home, key).await;
             if matches!(outcome, Ok(Outcome::Revoked)) {
                 return Ok(());
             }
             for other in self.earlier.iter().chain(self.moved_with(key).await) {
-                if matches!(revoke_at(other, key).await, Ok(Outcome::Revoked)) {
-                    return Ok(());
+                match revoke_at(other, key).await {
+                    Ok(Outcome::Revoked) => return Ok(()),
+                    // Today's credential may not see the key, and the one that does got no answer.
+                    Err(unanswered @ Setback::Passing(_))
+                        if other.url == self.home.url && other.headers != self.home.headers =>
+                    {
+                        outcome = outcome.and(Err(unanswered));
+                    }
+                    _ => {}
                 }
             }
             outcome.map(drop)
@@ -186,21 +194,35 @@ async fn revoke_at(service: &Service, key: &Key) -> Result<Outcome, Setback> {
     let request = Template::new(&service.fields, "revoke").fill(key)?;
     let url = service.url_of(&request)?;
     let mut reply = service.send(&request, &url, Resend::Safe).await?;
-    if is_bare_not_found(&reply) {
-        if service.lists() && !service.list_by(&key.name).await?.shows(key) {
-            return Ok(Outcome::Absent);
-        }
-        if service.lists() || service.health().await?.is_some_and(|health| is_bare_not_found(&health)) {
-            return Err(service.setback(&request, &reply));
+    if reply.status == 404 && service.is_hosted() && !service.lists() {
+        if !service.health().await?.is_some_and(|health| !repeats(&health, &reply)) {
+            return Err(Setback::Passing(service.refusal(&request, &reply)));
         }
         // It is up now, but may not have been when the request was sent.
-        if service.is_hosted() {
-            reply = service.send(&request, &url, Resend::Safe).await?;
-        }
+        reply = service.send(&request, &url, Resend::Safe).await?;
     }
     match reply.status {
         200..=299 => Ok(service.check_whole(&request, &reply).map(|()| Outcome::Revoked)?),
-        404 | 410 => Ok(service.check_whole(&request, &reply).map(|()| Outcome::Absent)?),
+        404 | 410 if is_gone(service, key, &reply).await? => Ok(Outcome::Absent),
+        404 | 410 => Err(Setback::Passing(service.refusal(&request, &reply))),
         _ => Err(service.setback(&request, &reply)),
     }
+}
+
+/// Whether the issuer itself says that it has no such key, given this 404 or 410 to its revocation.
+async fn is_gone(service: &Service, key: &Key, reply: &Response) -> Result<bool, Setback> {
+    let is_own = !is_foreign(reply) && !is_unrouted(reply) && !is_damaged(reply);
+    if !service.lists() {
+        // A hosted issuer has just answered at its health path, so the proxy passes requests on to it.
+        return Ok(is_own || service.is_hosted() && !is_unrouted(reply) && !is_damaged(reply));
+    }
+    Ok(match service.list(&service.list_request(&key.name)?).await? {
+        Ok(listing) => !listing.shows(key) && (is_own || !listing.is_null),
+        Err(not_found) => is_own && !repeats(&not_found, reply),
+    })
+}
+
+/// Whether another request was turned away as the revocation was, as a proxy turns away all of them.
+fn repeats(other: &Response, reply: &Response) -> bool {
+    is_foreign(other) || other.status == reply.status && detail(other) == detail(reply)
 }

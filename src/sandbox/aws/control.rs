@@ -72,6 +72,9 @@ impl Aws {
             }
             "page_size" => knobs.page_size = body["size"].as_u64().map(|size| size as usize),
             "s3_conflicts" => knobs.s3_conflicts = count,
+            "bucket_owner" => {
+                self.s3.owners.insert(field(body, "bucket")?.to_owned(), field(body, "account")?.to_owned());
+            }
             "r2" => knobs.r2 = on,
             "set_status" => self.locate(body, context)?.force_status(body)?,
             "delete_resource" => self.locate(body, context)?.tamper(body, None)?,

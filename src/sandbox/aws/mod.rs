@@ -150,7 +150,9 @@ impl Aws {
         }
         let place = Place { account: caller.account.clone(), region: credential.region.to_owned() };
         let result = match (protocol, credential.service) {
-            (Protocol::Rest, _) => return self.s3.handle(&action, request, &mut self.knobs, context.now),
+            (Protocol::Rest, _) => {
+                return self.s3.handle(&action, request, &caller.account, &mut self.knobs, context.now);
+            }
             (Protocol::Json, service) => {
                 let input = (request.json())
                     .ok_or_else(|| Fault::new("SerializationException", "The body is not JSON"))?;

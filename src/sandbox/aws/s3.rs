@@ -13,9 +13,14 @@ use super::Knobs;
 use super::wire::{Answer, Fault, element, hash, iso, page};
 use crate::sandbox::exchange::{Reply, Request};
 
+const EXPECTED_OWNER: &str = "x-amz-expected-bucket-owner";
+
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct S3 {
     pub buckets: BTreeMap<String, Bucket>,
+    /// The accounts of those buckets that are not their caller's own.
+    #[serde(default)]
+    pub owners: BTreeMap<String, String>,
 }
 
 type Bucket = BTreeMap<String, Object>;
@@ -91,6 +96,7 @@ impl S3 {
         &mut self,
         action: &str,
         request: &Request,
+        caller: &str,
         knobs: &mut Knobs,
         now: Timestamp,
     ) -> Answer<Reply> {
@@ -103,6 +109,14 @@ impl S3 {
         }
         let bucket = (self.buckets.get_mut(&name))
             .ok_or_else(|| Fault::new("NoSuchBucket", "The specified bucket does not exist").status(404))?;
+        // Another account's bucket may let anyone in, so only this header tells it from one's own.
+        let owner = self.owners.get(&name).map_or(caller, String::as_str);
+        if let Some(expected) = request.header(EXPECTED_OWNER) {
+            let signed = request.header("authorization").is_some_and(|text| text.contains(EXPECTED_OWNER));
+            if expected != owner || !signed {
+                return Err(Fault::new("AccessDenied", "Access Denied").status(403));
+            }
+        }
         let mismatch = |object: &Object| request.header("if-match").is_some_and(|etag| !object.matches(etag));
         match action {
             "PutObject" => put(bucket, key, request, knobs, now),

@@ -152,6 +152,8 @@ impl Tunnel {
     /// The first ingress rule that matches. A locally managed tunnel ignores the remote rules.
     pub fn rule(&self, host: &str, path: &str) -> Option<&Value> {
         let config = self.config.as_ref().filter(|_| self.source == "cloudflare")?;
+        // The connector matches the path without its percent escapes.
+        let path = &crate::sandbox::exchange::decoded(path);
         config.get("ingress")?.as_array()?.iter().find(|rule| {
             let (hostname, pattern) = (rule.text("hostname"), rule.text("path"));
             let host_matches =

@@ -80,6 +80,8 @@ pub enum Action {
     CrashAfterDeploy(Times),
     Crash { name: String },
     RunSql { name: String, path: String },
+    Logins { name: String },
+    PreviewEnv { name: String },
     HoldDeployments {},
     ReleaseDeployments {},
     HoldDeletions {},
@@ -133,6 +135,8 @@ impl Coolify {
                 self.halt(&uuid);
             }
             Action::RunSql { name, path } => self.run_sql(&name, &path)?,
+            Action::Logins { name } => return Ok(json!(self.named(&name)?.logins())),
+            Action::PreviewEnv { name } => return Ok(json!(self.named(&name)?.preview_environment())),
             Action::HoldDeployments {} => knobs.hold_deployments = true,
             Action::ReleaseDeployments {} => knobs.hold_deployments = false,
             Action::HoldDeletions {} => knobs.hold_deletions = true,
@@ -176,18 +180,6 @@ impl Coolify {
             })
         });
         views.collect()
-    }
-
-    /// Pipes the server's file whose path ends in `path` into the running database.
-    fn run_sql(&mut self, name: &str, path: &str) -> Result<(), String> {
-        let database = self.resources.values().find(|each| each.name() == name);
-        let database = database.ok_or(format!("nothing is named `{name}`"))?;
-        let script = database.disk.iter().find(|(file, _)| file.ends_with(path));
-        let (_, script) = script.ok_or(format!("the server has no file {path}"))?;
-        let mut containers = self.containers.of(&database.uuid).to_vec();
-        containers.first_mut().ok_or(format!("`{name}` is not running"))?.run_sql(script);
-        self.containers.replace(&database.uuid, containers);
-        Ok(())
     }
 
     fn named_server(&mut self, name: &str) -> Result<&mut Server, String> {

@@ -1,5 +1,7 @@
 //! Standalone databases.
 
+use std::collections::BTreeSet;
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -30,6 +32,8 @@ const HEALTH: &[Fields] = &[
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const INIT_SCRIPTS: &str = "/docker-entrypoint-initdb.d/";
+/// The setting that holds the SQL which was run after the first start.
+const RUN_BY_HAND: &str = "run_by_hand";
 
 fn url(database: &Resource, engine: Engine, address: &str) -> String {
     let facts = engine.facts();
@@ -43,7 +47,35 @@ fn url(database: &Resource, engine: Engine, address: &str) -> String {
         _ => column(facts.database).unwrap_or_else(|| "0".into()),
     };
     let (user, password) = (utf8_percent_encode(&user, ESCAPED), utf8_percent_encode(&password, ESCAPED));
-    format!("{}://{user}:{password}@{address}/{path}", facts.scheme)
+    let named = engine != Engine::Redis || has_users(&database.fields.string("image"));
+    let login = if named { format!("{user}:{password}") } else { password.to_string() };
+    format!("{}://{login}@{address}/{path}", facts.scheme)
+}
+
+/// Coolify compares what follows the first colon with `6.0` as PHP does, to which a word is less than any
+/// number, and `6` is less than `6.0`.
+fn has_users(image: &str) -> bool {
+    let mut parts = image.split(':').nth(1).unwrap_or_default().split(|c: char| !c.is_ascii_digit());
+    let mut number = || parts.next().and_then(|part| part.parse::<u64>().ok());
+    (number(), number()) >= (Some(6), Some(0))
+}
+
+impl Resource {
+    /// The logins that scripts have made in a database. They last as long as its data.
+    pub fn logins(&self) -> BTreeSet<String> {
+        let Some(first) = &self.first_start else { return BTreeSet::new() };
+        let scripts = first.files.iter().filter(|(path, _)| path.starts_with(INIT_SCRIPTS));
+        let by_hand = self.settings.text(RUN_BY_HAND);
+        let mut logins = BTreeSet::new();
+        for line in scripts.map(|(_, script)| script.as_str()).chain(by_hand).flat_map(str::lines) {
+            match line.trim().trim_end_matches(';').split(' ').collect::<Vec<_>>()[..] {
+                ["CREATE", "ROLE", name, ..] => logins.insert(name.to_owned()),
+                ["DROP", "ROLE", name] => logins.remove(name),
+                _ => false,
+            };
+        }
+        logins
+    }
 }
 
 fn urls(database: &Resource, engine: Engine) -> Row {
@@ -94,6 +126,27 @@ pub fn container(database: &mut Resource, engine: Engine) -> Container {
 }
 
 impl Coolify {
+    pub(super) fn named(&mut self, name: &str) -> Result<&mut Resource, String> {
+        self.resources
+            .values_mut()
+            .find(|each| each.name() == name)
+            .ok_or(format!("nothing is named `{name}`"))
+    }
+
+    /// Pipes the server's file whose path ends in `path` into the running database.
+    pub(super) fn run_sql(&mut self, name: &str, path: &str) -> Result<(), String> {
+        let database = self.named(name)?;
+        let script = database.disk.iter().find(|(file, _)| file.ends_with(path));
+        let script = script.ok_or(format!("the server has no file {path}"))?.1.clone();
+        let uuid = database.uuid.clone();
+        let mut containers = self.containers.of(&uuid).to_vec();
+        containers.first_mut().ok_or(format!("`{name}` is not running"))?.run_sql(&script);
+        self.containers.replace(&uuid, containers);
+        let settings = &mut self.named(name)?.settings;
+        settings.set(RUN_BY_HAND, format!("{}\n{script}", settings.string(RUN_BY_HAND)));
+        Ok(())
+    }
+
     fn write_database(&self, database: &mut Resource, engine: Engine, mut input: Row) -> Result<(), Reply> {
         let facts = engine.facts();
         decode(&mut input, facts.conf)?;

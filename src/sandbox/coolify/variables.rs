@@ -85,6 +85,14 @@ impl Resource {
         env
     }
 
+    /// The values that a preview would run with. Once previews have any variable of their own, they get
+    /// production's for the names that they lack.
+    pub fn preview_environment(&self) -> Env {
+        let own = self.variables.iter().filter(|each| each.flag("is_preview") && each.flag("is_runtime"));
+        let own: Env = own.map(|each| (each.string("key"), each.string("value"))).collect();
+        if own.is_empty() { own } else { self.environment("is_runtime").into_iter().chain(own).collect() }
+    }
+
     pub fn variable(&self, key: &str) -> Option<&Row> {
         self.variables.iter().find(|each| each.is("key", key) && !each.flag("is_preview"))
     }

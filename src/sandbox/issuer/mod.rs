@@ -22,6 +22,9 @@ pub struct Issuers {
     /// Revoked keys stay, so a key's position is its serial number.
     keys: Vec<Key>,
     numeric_ids: bool,
+    /// While the services are stopped, the body of the 404 that their proxy gives to every request.
+    #[serde(default)]
+    proxy: Option<Value>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -53,6 +56,8 @@ pub enum Action {
     Keys {},
     Revoke { issuer: Option<String>, id: Option<Value>, name: Option<String>, secret: Option<String> },
     NumericIds { on: Option<bool> },
+    Stop { body: Option<Value> },
+    Start {},
 }
 
 /// A request, understood.
@@ -112,6 +117,11 @@ impl Issuers {
     }
 
     pub fn handle(&mut self, request: &Request) -> Reply {
+        match &self.proxy {
+            Some(Value::String(text)) => return Reply::typed(404, "text/plain; charset=utf-8", text.clone()),
+            Some(body) => return Reply::json(404, body),
+            None => {}
+        }
         let Some(call) = self.understand(request) else { return refuse(404, "No such route.") };
         let is_missing = |name: &&String| {
             request
@@ -167,6 +177,14 @@ impl Issuers {
                     revoked += 1;
                 }
                 if revoked == 0 { Err("no live key matches".into()) } else { Ok(json!({"revoked": revoked})) }
+            }
+            Action::Stop { body } => {
+                self.proxy = Some(body.unwrap_or_else(|| json!("404 page not found\n")));
+                Ok(json!({}))
+            }
+            Action::Start {} => {
+                self.proxy = None;
+                Ok(json!({}))
             }
             Action::NumericIds { on } => {
                 self.numeric_ids = on.unwrap_or(true);

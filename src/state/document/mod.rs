@@ -27,6 +27,8 @@ pub struct Document {
     pub records: Records,
     pub releases: Releases,
     pub repairs: Vec<Repair>,
+    /// Whether the stored copy has a value in plain text that is sealed here. This is not stored.
+    pub exposed: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -329,6 +331,7 @@ pub fn decode(
         records,
         releases: stored.releases,
         repairs,
+        exposed: false,
     })
 }
 

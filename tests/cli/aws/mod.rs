@@ -6,6 +6,7 @@ mod cdk;
 mod lookups;
 mod recovery;
 mod replies;
+mod secrets;
 mod stacks;
 mod statuses;
 mod templates;

@@ -1,7 +1,9 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Coolify, FILE, WEB, applied, assert_has, project};
+use crate::support::Project;
 
+const MAIN: &str = "platform/coolify.database/main";
 const ROLE: &str = "databases:\n  main: { engine: postgres, runtime_role: true }\n";
 
 #[test]
@@ -88,12 +90,73 @@ fn an_existing_database_keeps_its_data_and_withholds_the_login_until_the_script_
     project.converge();
     assert!(project.container("web")["env"]["DB"].as_str().unwrap().starts_with("postgres://runtime:"));
     assert!(project.sandbox.writes().iter().all(|write| !write["path"].as_str().unwrap().ends_with("start")));
+}
 
+const DROP: &str = "/orgform/drop-runtime-role.sql";
+
+fn logins(project: &Project) -> Value {
+    project.knob("logins", json!({"name": "demo-main"}))
+}
+
+#[test]
+fn a_login_that_is_turned_off_is_blocked_until_it_is_dropped_and_its_users_move_first() {
+    let project = applied(&format!("{WEB}    env: {{ DB: '${{databases.main.runtime_url}}' }}\n{ROLE}"));
     project.edit(FILE, "runtime_role: true", "runtime_role: false");
     project.edit(FILE, "runtime_url", "url");
-    project.run("apply --yes").exits(0).says("DROP ROLE runtime");
-    project.assert_converged();
+    project.run("apply --yes").exits(3).says(DROP);
+    assert!(project.container("web")["env"]["DB"].as_str().unwrap().starts_with("postgres://postgres:"));
+    let waiting = project.plan().exits(3).says(DROP);
+    assert_eq!((waiting.steps(), waiting.blocked()), (vec![], vec![MAIN.to_owned()]));
+    project.run("apply --yes").exits(3);
+    assert_eq!(logins(&project), json!(["runtime"]));
+
+    project.knob("run_sql", json!({"name": "demo-main", "path": DROP}));
+    assert_eq!(project.converge().steps(), [format!("update {MAIN}")]);
+    assert_eq!(logins(&project), json!([]));
     assert_eq!(project.below("database/main", "storages")["file_storages"], json!([]));
+
+    // The receipt that is still in the log says nothing about a second login.
+    project.edit(FILE, "runtime_role: false", "runtime_role: true");
+    project.run("apply --yes").exits(0);
+    project.knob("run_sql", json!({"name": "demo-main", "path": "/orgform/runtime-role.sql"}));
+    project.edit(FILE, "runtime_role: true", "runtime_role: false");
+    project.run("apply --yes").exits(3);
+    project.run("plan").exits(3).says(DROP);
+    project.destroy();
+}
+
+#[test]
+fn a_login_whose_script_is_gone_is_known_by_the_url_that_state_holds() {
+    let project = applied(ROLE);
+    let script = project.below("database/main", "storages")["file_storages"][0]["uuid"].clone();
+    let route = project.route("database/main");
+    project.api("DELETE", &format!("{route}/storages/{}", script.as_str().unwrap()), None);
+    let mut state = project.state("platform");
+    state["records"][MAIN]["fields"].as_object_mut().unwrap().remove("runtime_role");
+    std::fs::write(project.state_path("platform"), state.to_string()).unwrap();
+    project.edit(FILE, ", runtime_role: true", "");
+
+    project.run("apply --yes").exits(3).says(DROP);
+    project.knob("run_sql", json!({"name": "demo-main", "path": DROP}));
+    project.converge();
+    assert_eq!(logins(&project), json!([]));
+}
+
+#[test]
+fn a_redis_whose_url_has_no_user_gives_its_password_as_the_password() {
+    let images = [("alpine", "default"), ("latest", "default"), ("6-alpine", "default"), ("5.0", "")];
+    let line = |(place, (tag, _))| format!("  r{place}: {{ engine: redis, image: 'redis:{tag}' }}\n");
+    let project =
+        applied(&format!("databases:\n{}", images.into_iter().enumerate().map(line).collect::<String>()));
+    let plain = project.run("output platform").exits(0).all() + &project.state("platform").to_string();
+    for (place, (_, user)) in images.into_iter().enumerate() {
+        let given = project.live(&format!("database/r{place}"))["internal_db_url"].clone();
+        let (password, rest) = given.as_str().unwrap()["redis://".len()..].split_once('@').unwrap();
+        let output = |name| project.output("platform", &format!("databases.r{place}.{name}"));
+        let url = format!("redis://{user}:{password}@{rest}");
+        assert_eq!(["user", "password", "url"].map(output), ["default", password, &url]);
+        assert!(!plain.contains(password));
+    }
 }
 
 #[test]

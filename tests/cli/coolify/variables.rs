@@ -53,22 +53,24 @@ fn build_and_run_time_variables_stay_apart() {
     assert_eq!(container["build_env"], json!({"BUILD": "c", "BOTH": "b", "NIXPACKS_NODE_VERSION": "24"}));
 }
 
+fn preview(project: &Project) -> Value {
+    project.knob("preview_env", json!({"name": "demo-web"}))
+}
+
 #[test]
-fn no_old_value_lingers_in_a_preview_twin_and_foreign_variables_stay() {
+fn previews_get_no_production_value_and_keep_those_that_a_person_gave_them() {
     let project = applied(&format!("{WEB}    env: {{ GONE: a, CHANGED: b, EDITED: c }}\n"));
-    project.api(
-        "POST",
-        &format!("{}/envs", project.route("app/web")),
-        Some(json!({"key": "THEIRS", "value": "x"})),
-    );
-    project.tamper("app/web", "/envs", json!({"key": "EDITED", "value": "preview", "is_preview": true}));
+    assert_eq!(preview(&project), json!({"GONE": "", "CHANGED": "", "EDITED": ""}));
+    let envs = format!("{}/envs", project.route("app/web"));
+    project.api("POST", &envs, Some(json!({"key": "THEIRS", "value": "x"})));
+    project.api("POST", &envs, Some(json!({"key": "NEW", "value": "early", "is_preview": true})));
+    let filled_in = json!({"key": "EDITED", "value": "c", "is_preview": true});
+    project.tamper("app/web", "/envs", filled_in);
     project.assert_converged();
-    project.edit(FILE, "GONE: a, CHANGED: b, EDITED: c", "CHANGED: d, EDITED: e");
+    project.edit(FILE, "GONE: a, CHANGED: b, EDITED: c", "CHANGED: d, EDITED: e, NEW: f");
     project.converge();
-    assert_eq!(
-        rows(&project),
-        ["CHANGED=d", "EDITED=e", "THEIRS=x", "EDITED=preview (preview)", "THEIRS=x (preview)"]
-    );
+    assert_eq!(preview(&project), json!({"CHANGED": "", "EDITED": "c", "NEW": "early", "THEIRS": "x"}));
+    assert!(rows(&project).iter().all(|row| !row.starts_with("GONE")));
 
     project.edit(FILE, "CHANGED: d", "THEIRS: y, CHANGED: d");
     let run = project.run("apply --yes --format json").exits(3);
@@ -84,4 +86,23 @@ fn a_value_set_by_hand_is_repaired_without_being_shown() {
     assert!(!project.run("plan").exits(2).all().contains("someone-elses-secret"));
     project.converge();
     assert_eq!(project.container("web")["env"], json!({"A": "plain", "B": "$x"}));
+}
+
+#[test]
+fn copies_that_previews_already_have_are_blanked_in_one_request_without_a_deploy() {
+    let project = applied(&format!("{WEB}    env: {{ COPIED: a, INHERITED: b, OWN: c }}\n"));
+    let envs = format!("{}/envs", project.route("app/web"));
+    for row in project.list(&envs).iter().filter(|row| row["is_preview"] == true) {
+        project.api("DELETE", &format!("{envs}/{}", row["uuid"].as_str().unwrap()), None);
+    }
+    for (key, value) in [("COPIED", "a"), ("OWN", "theirs")] {
+        project.api("POST", &envs, Some(json!({"key": key, "value": value, "is_preview": true})));
+    }
+    assert_eq!(preview(&project), json!({"COPIED": "a", "INHERITED": "b", "OWN": "theirs"}));
+
+    project.sandbox.clear_requests();
+    let updates = ["COPIED", "INHERITED"].map(|key| format!("update platform/coolify.env/apps.web.{key}"));
+    assert_eq!(project.converge().steps(), updates);
+    assert_eq!(preview(&project), json!({"COPIED": "", "INHERITED": "", "OWN": "theirs"}));
+    assert_eq!((project.sandbox.writes().len(), project.deployments("web").len()), (1, 1));
 }

@@ -114,3 +114,20 @@ fn a_plan_to_delete_one_object_does_not_delete_its_successor() {
     project.converge();
     refused(&project, "destroy acme --plan end.json").says("differs: delete acme/coolify.app/web");
 }
+
+#[test]
+fn the_values_of_vars_are_sealed_in_a_saved_plan() {
+    let project = project();
+    let var = "--var release=typed-on-the-command-line";
+    let shown = project.run(&format!("plan {var} --out plan.json --format json")).exits(2).json();
+    assert_eq!(shown["request"]["vars"], json!([{"scope": null, "name": "release"}]));
+    let saved = project.read("plan.json");
+    assert!(!saved.contains("typed-on"), "{saved}");
+
+    project.run("apply --plan plan.json --var release=other").exits(1).says("disagree about `vars`");
+    project.write("damaged.json", saved.replace("\"sealed_vars\": \"", "\"sealed_vars\": \"!"));
+    project.run("apply --plan damaged.json").exits(1).says("its vars are damaged");
+    let applied = project.run(&format!("apply --plan plan.json {var} --format json")).exits(0).json();
+    assert!(!applied["request"].to_string().contains("typed-on"));
+    project.run(&format!("plan {var}")).exits(0);
+}

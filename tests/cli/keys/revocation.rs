@@ -16,14 +16,67 @@ fn a_key_that_someone_else_revoked_does_not_stop_a_destroy() {
 }
 
 #[test]
-fn gone_and_an_outside_issuers_bare_404_count_as_revoked() {
-    for status in [410, 404] {
-        let project = per_org(OUR_IDS);
+fn a_410_counts_as_revoked() {
+    let project = per_org(OUR_IDS);
+    project.converge();
+    fault(&project, "DELETE", 1, json!({"reply": {"status": 410}}));
+    project.write("orgs/acme.yaml", "title: Acme");
+    assert_eq!(project.converge().steps(), [format!("delete {ORG_KEY}")]);
+}
+
+#[test]
+fn a_key_is_kept_while_a_proxy_answers_404_for_its_issuer() {
+    let known = [
+        json!("404 page not found\n"),
+        json!(""),
+        json!({"message": "no Route matched with those values"}),
+        json!({"error_msg": "404 Route Not Found"}),
+        json!({"message": "Cannot DELETE /keys/1", "statusCode": 404}),
+    ];
+    // Only a list can tell this one from the issuer's own.
+    let vague = [json!({"message": "Not Found"})];
+    for (issuers, more) in [(OUR_IDS, &[][..]), (THEIR_IDS, &vague)] {
+        let project = per_org(issuers);
         project.converge();
-        fault(&project, "DELETE", 1, json!({"reply": {"status": status}}));
-        project.write("orgs/acme.yaml", "title: Acme");
-        assert_eq!(project.converge().steps(), [format!("delete {ORG_KEY}")]);
+        for body in known.iter().chain(more) {
+            project.sandbox.control("issuer/stop", json!({"body": body}));
+            project.run("destroy acme --yes").exits(1).says("the key may still be live");
+            assert!(project.record(ORG_KEY).is_object(), "{body}");
+        }
+        project.sandbox.control("issuer/start", json!({}));
+        project.destroy();
+        assert_eq!(live(&project).len(), 0);
     }
+}
+
+#[test]
+fn a_404_or_410_is_not_believed_while_the_list_shows_the_key() {
+    let project = per_org(THEIR_IDS);
+    project.converge();
+    for status in [404, 410] {
+        fault(&project, "DELETE", 1, reply(status, json!({"message": "No such key."})));
+        project.run("destroy acme --yes").exits(1).says("the key may still be live");
+    }
+    project.destroy();
+    assert_eq!(live(&project).len(), 0);
+}
+
+#[test]
+fn an_error_that_quotes_a_secret_in_escapes_is_masked_on_screen_and_in_history() {
+    let project = per_org(OUR_IDS);
+    project.run("apply platform --yes").exits(0);
+    let secret = project.output("platform", "secrets.admin");
+    let encode = |escape: fn(u8) -> String| secret.bytes().map(escape).collect::<String>();
+    let quoted = [
+        encode(|byte| format!("\\u{byte:04X}")),
+        encode(|byte| format!("\\\\u{byte:04x}")),
+        encode(|byte| format!("%{byte:02x}")),
+        encode(|byte| format!("&#{byte};")),
+    ];
+    fault(&project, "POST", 1, reply(400, json!({"message": format!("bad: {}.", quoted.join(", "))})));
+    let masked = format!("bad: {}.", ["[redacted]"; 4].join(", "));
+    project.run("apply --yes").exits(1).says(&masked);
+    project.run("history").exits(0).says(&masked);
 }
 
 #[test]

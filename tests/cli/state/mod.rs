@@ -6,6 +6,7 @@ mod formats;
 mod history;
 mod leases;
 mod migration;
+mod ownership;
 mod recovery;
 mod s3;
 

@@ -6,7 +6,7 @@
 mod declaration;
 #[path = "../../../src/model/mod.rs"]
 mod model;
-#[path = "../../../src/redact.rs"]
+#[path = "../../../src/redact/mod.rs"]
 mod redact;
 mod reference;
 mod state;
