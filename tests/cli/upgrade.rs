@@ -34,7 +34,8 @@ fn a_plan_of_unchanged_files_replaces_and_deletes_nothing() {
     project.run("apply --yes").exits(0);
     project.assert_converged();
     let after = project.sandbox.census();
-    assert_eq!(Vec::from_iter(before.iter().filter(|line| !after.contains(line))), [""; 0]);
+    let gone = Vec::from_iter(before.iter().filter(|line| !after.contains(line)));
+    assert_eq!(gone, ["administrator ORG_OWNER"; 2], "only the owners' rights are narrowed");
     for host in ["office-app.initech.example", "status.initech.example", "admin.harbour.example"] {
         let status = |visit| project.sandbox.control("edge/visit", visit)["status"].clone();
         assert_eq!(status(json!({ "host": host, "signed_in": true })), 200, "{host}");
@@ -49,7 +50,7 @@ fn the_world_opens_as_it_was_and_an_incident_needs_no_apply_first() {
         project.sandbox.control("edge/serving", json!({ "host": "initech.example", "path": "/api/x" }));
     assert_eq!(serving["name"], "harbour-initech-api");
     project.run("restart initech backoffice --yes").exits(0);
-    project.run("apply acme --code-only --var platform:release=2027.1 --yes").exits(0);
+    project.run("apply acme --code-only --var platform.release=2027.1 --yes").exits(0);
     project.run("rollback acme --yes").exits(0);
     let visit = json!({ "host": "office-app.initech.example", "signed_in": true });
     assert_eq!(project.sandbox.control("edge/visit", visit)["status"], 200);

@@ -10,7 +10,7 @@ import os
 import ssl
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -40,9 +40,11 @@ def serve(cleanup: ExitStack, address: tuple[str, int], answer: Callable[[BaseHT
             self.send_header("api-version", "1.44")
             self.send_header("content-type", "application/json")
             self.send_header("content-length", str(len(body)))
-            self.end_headers()
-            if self.command == "GET":
-                self.wfile.write(body)
+            # The stream of events is answered only once Traefik has gone.
+            with suppress(ConnectionError):
+                self.end_headers()
+                if self.command == "GET":
+                    self.wfile.write(body)
 
         do_HEAD = do_GET
 

@@ -97,6 +97,7 @@ class Server(Project):
     def rule(self, host: str, path: str) -> Json:
         tunnel = f"/client/v4/accounts/{ACCOUNT}/cfd_tunnel/{self.output('platform', 'tunnel.id')}/configurations"
         rules = self.vendor("GET", tunnel)["result"]["config"]["ingress"]
+        path = path.partition("?")[0]
         return next(rule for rule in rules if rule.get("hostname") == host and re.search(rule.get("path", ""), path))
 
 

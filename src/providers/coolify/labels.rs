@@ -211,7 +211,9 @@ impl Backend<'_> {
             ]
         };
         if let Some(paths) = covered {
-            routers.push((format!("{generated} && !{paths}"), 1, http, vec![ours.refusal()]));
+            let (beside, refusal) = (format!("{generated} && !{paths}"), vec![ours.refusal()]);
+            let entries = [http].into_iter().chain(self.fields.get(BEHIND).is_none().then_some(https));
+            routers.extend(entries.map(|entry| (beside.clone(), 1, entry, refusal.clone())));
         }
 
         let port = route.port.or(self.port);

@@ -76,14 +76,14 @@ fn the_plan_says_when_an_app_stops_first() {
 }
 
 #[test]
-fn behind_a_tunnel_domains_are_plain_http_and_paths_are_kept() {
+fn behind_a_tunnel_coolify_does_not_force_https_and_paths_are_kept() {
     let tunnel =
         "cloudflare: { account_id: 0123456789abcdef0123456789abcdef, tunnel: { origin: 'http://proxy' } }\n";
     let connector = "  connector: { image: cloudflared, env: { TUNNEL_TOKEN: '${tunnel.token}' } }\n";
     let project =
         applied(&format!("{tunnel}{}    verify: {{}}\n{connector}", WEB.replace("[app]", "[app/api, '@']")));
     let live = project.live("app/web");
-    assert_eq!(live["fqdn"], "http://app.demo.example/api,http://demo.example");
+    assert_eq!(live["fqdn"], "https://app.demo.example/api,https://demo.example");
     assert_has(&live["settings"], json!({"is_force_https_enabled": false, "is_stripprefix_enabled": false}));
     assert_eq!(project.output("platform", "apps.web.url"), "https://app.demo.example/api");
 

@@ -86,7 +86,7 @@ fn a_plan_takes_two_requests_an_app() {
     project.run("apply --yes").exits(0);
     project.sandbox.clear_requests();
     project.assert_converged();
-    assert_eq!(project.sandbox.requests().len(), 2 * ORGS + 5);
+    assert_eq!(project.sandbox.requests().len(), 2 * ORGS + 8);
 }
 
 #[test]

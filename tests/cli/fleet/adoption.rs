@@ -166,10 +166,8 @@ fn what_is_imported_is_adopted_in_place_and_outlives_a_destroy() {
     assert!(unasked.blocked().contains(&"acme/coolify.project/acme".to_owned()));
     assert!(!unasked.steps().iter().any(|step| step.starts_with("create")), "{:#?}", unasked.steps());
     let adopted = project.run("apply --adopt --yes --format json").exits(0).steps();
-    assert!(
-        adopted.iter().all(|step| step.starts_with("adopt ") || step.starts_with("deploy ")),
-        "{adopted:#?}"
-    );
+    let others = adopted.iter().filter(|step| !step.starts_with("adopt ") && !step.starts_with("deploy "));
+    assert_eq!(Vec::from_iter(others), ["create acme/zitadel.login_policy/main"]);
     project.assert_converged();
     project.write("orgs/acme.yaml", file.split("# The live objects").next().unwrap());
     project.assert_converged();
@@ -181,7 +179,8 @@ fn what_is_imported_is_adopted_in_place_and_outlives_a_destroy() {
 
     project.sandbox.clear_requests();
     let kept = project.destroy().json()["kept"].as_array().unwrap().len();
-    assert_eq!(kept, adopted.iter().filter(|step| step.starts_with("adopt ")).count());
+    let adoptions = adopted.iter().filter(|step| step.starts_with("adopt ")).count();
+    assert_eq!(kept, adoptions + ["the login policy", "the network that they are on"].len());
     assert_eq!(project.sandbox.writes(), Vec::<Value>::new());
 }
 

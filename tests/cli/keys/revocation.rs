@@ -11,7 +11,8 @@ fn a_key_that_someone_else_revoked_does_not_stop_a_destroy() {
         project.converge();
         project.sandbox.control("issuer/revoke", json!({"issuer": "search"}));
         project.destroy();
-        assert!(calls(&project).last().unwrap().starts_with("DELETE /keys/"));
+        let last_write = calls(&project).into_iter().rfind(|call| !call.starts_with("GET "));
+        assert!(last_write.unwrap().starts_with("DELETE /keys/"));
     }
 }
 

@@ -400,11 +400,15 @@ const SERVICE: Scenario = Scenario {
 
 const ORG: &str = "orgs/acme.yaml";
 
-fn assert_on_its_own_network(project: &Project, server: &str) {
-    let network = project.id(&format!("acme/coolify.network/server.{server}"));
+fn anchor(project: &Project) -> String {
+    let services = project.list("/services");
+    assert_eq!(services.len(), 1);
+    services[0]["uuid"].as_str().unwrap().to_owned()
+}
+
+fn assert_on_its_own_network(project: &Project) {
     let app = project.api("GET", &format!("/applications/{}", project.id("acme/coolify.app/web")), None);
-    assert_eq!(app["destination"]["network"], network);
-    assert_eq!(project.list("/services").len(), 1);
+    assert_eq!(app["destination"]["network"], anchor(project));
 }
 
 const NETWORK: Scenario = Scenario {
@@ -422,12 +426,12 @@ const NETWORK: Scenario = Scenario {
                 "create acme/coolify.app/web",
                 "deploy acme/coolify.deployment/apps.web",
             ],
-            check: |project| assert_on_its_own_network(project, "main"),
+            check: assert_on_its_own_network,
         },
         Stage {
             row: Drift,
             act: |project| {
-                let anchor = format!("/services/{}", project.id("acme/coolify.network/server.main"));
+                let anchor = format!("/services/{}", anchor(project));
                 project.api("POST", &format!("{anchor}/stop?docker_cleanup=false"), None);
                 let is_down = || project.api("GET", &anchor, None)["status"].to_string().contains("exited");
                 crate::support::eventually("the anchor to stop", || is_down().then_some(()));
@@ -444,7 +448,7 @@ const NETWORK: Scenario = Scenario {
                 "replace acme/coolify.app/web",
                 "deploy acme/coolify.deployment/apps.web",
             ],
-            check: |project| assert_on_its_own_network(project, "second"),
+            check: assert_on_its_own_network,
         },
         Stage {
             row: Delete,

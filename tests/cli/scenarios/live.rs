@@ -13,8 +13,9 @@ use crate::support::throwaway::{
 };
 use crate::support::{Folder, Project, Run, Sandbox};
 
-/// A zone is there before and stays; the other two are left out of the files.
-const UNCOMPARED: &[&str] = &["/cloudflare.zone/", "/coolify.verify/", "/aws.secret_watch/"];
+/// A zone and the proxy's setting may be there before, and stay. The other two are left out of the files.
+const UNCOMPARED: &[&str] =
+    &["/cloudflare.zone/", "/coolify.proxy/", "/coolify.verify/", "/aws.secret_watch/"];
 const NEVER: &[(&str, &str)] = &[
     ("/aws.bootstrap/", "the CDKToolkit stack is shared, and is never deleted"),
     ("/issuer.", "its issuer exists only in the sandbox"),
@@ -122,7 +123,9 @@ fn one_stage(project: &Project, stage: &Stage, first: bool) -> Result<String, St
         }
         live.take_files(project);
         let compared = |steps: Vec<String>| -> BTreeSet<String> {
-            steps.into_iter().filter(|step| !UNCOMPARED.iter().any(|kind| step.contains(kind))).collect()
+            let steps = steps.iter().filter(|step| !UNCOMPARED.iter().any(|kind| step.contains(kind)));
+            // A network's address ends in the real server's name.
+            steps.map(|step| step.split("/server.").next().unwrap().to_owned()).collect()
         };
         let plan = project.run("plan --exit-zero --format json").exits(0);
         assert_eq!(
