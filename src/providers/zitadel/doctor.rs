@@ -35,7 +35,9 @@ async fn check_domains(api: &Api) -> Check {
 fn check_version(version: &str) -> Check {
     let mut numbers = version.trim_start_matches('v').split(['.', '-']).map(|part| part.parse::<u32>().ok());
     let oldest = format!("{}.{}", OLDEST.0, OLDEST.1);
-    match numbers.next().flatten().zip(numbers.next().flatten()) {
+    // A build from source gives the time of its start in place of a version.
+    let is_time = version.parse::<jiff::Timestamp>().is_ok();
+    match numbers.next().flatten().zip(numbers.next().flatten()).filter(|_| !is_time) {
         Some(found) if found >= OLDEST => Check::passed(format!("version {version} is supported")),
         Some(_) => Error::new(format!("version {version} is too old"))
             .hint(format!("upgrade ZITADEL to {oldest} or later"))

@@ -141,6 +141,13 @@ fn doctor_fails_where_a_domain_needs_no_proof() {
 }
 
 #[test]
+fn doctor_does_not_take_the_date_of_a_source_build_for_a_version() {
+    let project = acme("auth: {}");
+    project.configure(json!({"require_domain_verification": true, "version": "2026-12-31T07:06:47Z"}));
+    project.run("doctor").exits(0).says("the instance gives no version");
+}
+
+#[test]
 fn a_withdrawal_that_is_cut_short_is_finished_by_the_next_apply() {
     let project =
         acme("auth:\n  roles: [a, b, c]\n  machines: { ci: {} }\n  customers: { roles: [a, b, c] }\n");
