@@ -69,7 +69,9 @@ class Server(Project):
         super().__init__(cleanup)
         self.tunnelled = way == TUNNEL
         coolify = "coolify: { url: 'https://coolify.example', server: main }"
-        self.write("platform.yaml", f"version: 1\nname: demo\n{coolify}\ncloudflare: {{ account_id: {ACCOUNT}, {way} }}\n")
+        self.write(
+            "platform.yaml", f"version: 1\nname: demo\n{coolify}\ncloudflare: {{ account_id: {ACCOUNT}, {way} }}\n"
+        )
         self.write("orgs/acme.yaml", org)
         self.write("docs.yaml", DOCS)
         self.use_sandbox_mode()
