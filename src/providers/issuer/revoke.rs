@@ -195,7 +195,7 @@ async fn revoke_at(service: &Service, key: &Key) -> Result<Outcome, Setback> {
     let url = service.url_of(&request)?;
     let mut reply = service.send(&request, &url, Resend::Safe).await?;
     if reply.status == 404 && service.is_hosted() && !service.lists() {
-        if !service.health().await?.is_some_and(|health| !repeats(&health, &reply)) {
+        if service.health().await?.is_none_or(|health| repeats(&health, &reply)) {
             return Err(Setback::Passing(service.refusal(&request, &reply)));
         }
         // It is up now, but may not have been when the request was sent.
