@@ -27,6 +27,7 @@ pub struct Resource {
     pub works_once: Option<Box<Ref>>,
     /// The guards whose decision this one replaces. It is written only once all that is leaving them has left.
     pub overrides: Vec<Address>,
+    pub needs_running: Option<Box<Readiness>>,
     pub renamed_from: Option<Address>,
     /// The object to adopt, where its name would not find it.
     pub adoptee: Option<RemoteId>,
@@ -47,6 +48,15 @@ pub struct Resource {
     pub confined_to: Option<BTreeSet<String>>,
 }
 
+/// What a write needs of running containers, which would be harmed by it if they were deployed without `field`.
+#[derive(Debug, Clone)]
+pub struct Readiness {
+    pub field: &'static str,
+    /// The deployment that it concerns, which in turn waits for the write if it is ready. With none, it
+    /// concerns all that run and declare the field.
+    pub deployment: Option<Address>,
+}
+
 impl Resource {
     pub fn new(address: Address, declared: impl Into<String>, span: &Span) -> Self {
         Self {
@@ -60,6 +70,7 @@ impl Resource {
             gates: Vec::new(),
             works_once: None,
             overrides: Vec::new(),
+            needs_running: None,
             renamed_from: None,
             adoptee: None,
             sticky: Vec::new(),

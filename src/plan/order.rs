@@ -14,7 +14,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::outlook::Outlook;
 use super::{Action, Blocked, Delivery, Plan, Planner, Step, Work};
-use crate::model::{Address, Block, Phase, Role};
+use crate::model::{Address, Block, Phase, Readiness, Role};
 
 pub(super) struct Node {
     pub step: Step,
@@ -100,6 +100,7 @@ impl Planner<'_> {
             self.nodes.all[*rider].step.work = Work::Forget;
         }
         edges.extend(self.leavers_before_overrides());
+        edges.extend(self.readiness());
         edges.extend(self.interruptions_first(&edges));
         let graph = acyclic(self.nodes.all.len(), edges);
         self.spread_blocks(&graph, &riders);
@@ -262,7 +263,40 @@ impl Planner<'_> {
         edges
     }
 
-    /// A step that is blocked interrupts nothing, so nothing waits for it.
+    /// Puts a write after the deployments that are not ready for it.
+    fn readiness(&mut self) -> Vec<Edge> {
+        let mut edges = Vec::new();
+        for (address, node) in self.nodes.forward.clone() {
+            let needs = self.wanted(&address).and_then(|resource| resource.needs_running.as_deref());
+            let Some(Readiness { field, deployment }) = needs else { continue };
+            let is_ready = |it: &Address| self.applied(it).map(|record| record.fields.get(field).is_some());
+            let step = |it: &Address| self.nodes.forward.get(it).copied();
+            if let Some(deployment) = deployment {
+                let is_second = is_ready(deployment) == Some(true);
+                let edge = |other| {
+                    if is_second { (Rank::Vacated, node, other) } else { (Rank::Vacated, other, node) }
+                };
+                edges.extend(step(deployment).map(edge));
+                continue;
+            }
+            let all =
+                self.inputs.desired.resources.values().filter(|it| it.address.kind.role == Role::Deployment);
+            let unready =
+                all.filter(|it| it.fields.contains_key(*field) && is_ready(&it.address) == Some(false));
+            let (planned, elsewhere): (Vec<_>, Vec<_>) =
+                unready.map(|it| &it.address).partition(|it| step(it).is_some());
+            edges.extend(planned.into_iter().filter_map(step).map(|first| (Rank::Needed, first, node)));
+            if let Some(first) = elsewhere.first() {
+                let hint =
+                    format!("run `orgform apply {} {}`, or apply all scopes", address.scope, first.scope);
+                let block = Block::new(format!("{first} must be deployed again first"), hint);
+                self.nodes.all[node].block.get_or_insert(block);
+            }
+        }
+        edges
+    }
+
+    /// A step that is blocked interrupts nothing, so nothing waits for it. Nor can it for one that must wait itself.
     fn interruptions_first(&self, edges: &[Edge]) -> Vec<Edge> {
         let Nodes { all, forward, .. } = &self.nodes;
         let interrupts =
@@ -271,7 +305,7 @@ impl Planner<'_> {
         let needed = edges.iter().filter(|(rank, ..)| *rank == Rank::Needed);
         let preceded: BTreeSet<usize> = needed.map(|(_, _, second)| *second).collect();
         (0..all.len())
-            .filter(|node| !preceded.contains(node))
+            .filter(|node| !preceded.contains(node) && !preceded.contains(&first))
             .map(|node| (Rank::Needed, first, node))
             .collect()
     }

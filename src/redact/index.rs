@@ -52,6 +52,8 @@ pub struct Parts {
 impl Parts {
     pub fn add(&mut self, secret: &str) {
         let mut texts = BTreeSet::from_iter(spellings(secret));
+        // A final backslash is read together with whatever follows the secret.
+        texts.insert(secret.trim_end_matches('\\').to_owned());
         // A JSON document may be Base64 as a whole.
         let json = serde_json::Value::from(secret).to_string();
         if let Some(json) = json.get(1..json.len() - 1) {

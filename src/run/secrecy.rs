@@ -28,7 +28,17 @@ pub(super) fn seal_records(desired: &Desired, records: &mut Records) -> BTreeSet
         }
     }
     for (address, place, fields) in resealed {
-        let Some(Record { fields: current, retiring, .. }) = records.get_mut(&address) else { continue };
+        let Some(Record { fields: current, retiring, unsure, .. }) = records.get_mut(&address) else {
+            continue;
+        };
+        // The vendor was sent these as plain values, and may keep secrets in another way.
+        let is_new = |name: &str| place == 0 && current.get(name).is_some_and(|old| !old.is_sensitive());
+        unsure.extend(
+            fields
+                .iter()
+                .filter(|(name, it)| it.is_sensitive() && is_new(name))
+                .map(|(name, _)| name.to_owned()),
+        );
         let all = std::iter::once(current).chain(retiring.iter_mut().map(|old| &mut old.fields));
         all.skip(place).take(1).for_each(|stored| stored.clone_from(&fields));
         exposed.insert(address);

@@ -55,3 +55,21 @@ fn the_world_opens_as_it_was_and_an_incident_needs_no_apply_first() {
     let visit = json!({ "host": "office-app.initech.example", "signed_in": true });
     assert_eq!(project.sandbox.control("edge/visit", visit)["status"], 200);
 }
+
+#[test]
+fn a_container_without_the_new_labels_sees_neither_the_proof_nor_forged_headers() {
+    let project = released();
+    let seen = || {
+        let forged = json!({ "x-forwarded-host": "other.example" });
+        let visit = json!({ "host": "office-app.initech.example", "path": "/healthz", "headers": forged });
+        let headers = project.sandbox.control("edge/visit", visit)["headers"].clone();
+        assert_eq!([&headers["host"], &headers["x-forwarded-host"]], ["office-app.initech.example"; 2]);
+    };
+    project.run("apply platform --yes").exits(3).says("must be deployed again first");
+    seen();
+    project.sandbox.control("coolify/fail_deploys", json!({ "name": "harbour-initech-backoffice" }));
+    project.run("apply --yes --batch 1 --max-failures 3").exits(1);
+    seen();
+    project.converge();
+    seen();
+}

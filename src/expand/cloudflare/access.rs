@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{proof, zone_active};
+use super::zone_active;
 use crate::declaration::{Access, Located};
 use crate::expand::context::Cx;
 use crate::expand::coolify;
 use crate::expand::hosts::{Site, Target};
-use crate::model::kinds::cloudflare::{ACCESS_APP, ACCESS_POLICY, INGRESS};
+use crate::model::kinds::cloudflare::{ACCESS_APP, ACCESS_POLICY};
 use crate::model::{Address, Diagnostic, Resource, Span, Value};
 
 const DEFAULT_SESSION: Duration = Duration::from_secs(24 * 3600);
@@ -20,15 +20,13 @@ pub fn guards(cx: &Cx<'_, '_>, host: &str) -> Vec<Address> {
 }
 
 /// A host may resolve already, or go on resolving for another app. So the container itself waits
-/// for Access, and Access stays until the container has let go of the host. The container also waits
-/// for the tunnel to send the proof that it will ask for.
+/// for Access, and Access stays until the container has let go of the host.
 pub fn hold_back_deployments(cx: &mut Cx<'_, '_>) {
     for site in cx.sites().iter().filter(|site| site.access.is_some() && site.zone.is_some()) {
         let guard = cx.address(&ACCESS_APP, site.place());
-        let rule = proof(cx, site).map(|_| cx.address(&INGRESS, site.place()));
         let deployment = coolify::deployment(&site.scope, site.target);
         if let Some(deployment) = deployment.and_then(|it| cx.all.desired.resources.get_mut(&it)) {
-            deployment.edges.after.extend([guard].into_iter().chain(rule));
+            deployment.edges.after.insert(guard);
         }
     }
 }

@@ -7,7 +7,8 @@ use crate::expand::context::Cx;
 use crate::expand::coolify;
 use crate::expand::hosts::{Site, Target};
 use crate::model::kinds::cloudflare::{DNS_RECORD, INGRESS};
-use crate::model::{Address, Expr, Ref, Resource};
+use crate::model::kinds::coolify::way_in::BEHIND;
+use crate::model::{Address, Expr, Readiness, Ref, Resource};
 
 pub fn zone_of(site: &Site<'_>) -> Option<Address> {
     site.zone.as_ref().map(|(owner, domain)| zone(owner, domain))
@@ -51,7 +52,11 @@ pub fn resources(cx: &mut Cx<'_, '_>) {
                 .optional("proof", proof(cx, &site));
             // The proof is sent only to what has been told to expect it.
             let owner = coolify::owner(&site.scope, site.target).filter(|_| site.access.is_some());
-            cx.add(rule.after(guards.clone()).after(owner));
+            // A container without orgform's labels would be shown it, and one with them asks for it once deployed.
+            let deployment = coolify::deployment(&site.scope, site.target).filter(|_| site.access.is_some());
+            let needs_running =
+                deployment.map(|it| Box::new(Readiness { field: BEHIND, deployment: Some(it) }));
+            cx.add(Resource { needs_running, ..rule.after(guards.clone()).after(owner) });
         }
         if hosts.insert(site.host.clone())
             && cx.claim(dns::NAME, &site.host, &site.span)

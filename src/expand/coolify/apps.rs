@@ -53,7 +53,8 @@ pub fn resources<'a>(cx: &mut Cx<'_, 'a>, key: &'a str, app: &Entry<App>) {
         let resource = keyed(&owner, &TASK, "tasks", name, task);
         cx.add(resource.field("schedule", task.schedule.to_string()).field("command", command));
     }
-    let deployment = Resource { caution: stop_first(app), ..owner.deployment(&feeders) };
+    let deployment = way_in::noted(cx, &owner.address, owner.deployment(&feeders));
+    let deployment = Resource { caution: stop_first(app), ..deployment };
     if let Some(verify) = &app.verify {
         verification(cx, &owner, verify, &sites, &deployment);
     }

@@ -44,7 +44,8 @@ pub fn resources<'a>(cx: &mut Cx<'_, 'a>, key: &'a str, service: &'a Entry<Servi
         Consumer { url, server: server_name(cx, server), ..Consumer::new(owner.section, key, service) };
     let feeders = variables::resources(cx, &owner, &consumer, &service.env, &BTreeMap::new());
     let caution = Some("a service's containers stop first, so it is down until the new ones run".to_owned());
-    cx.add(Resource { caution, ..owner.deployment(&feeders) });
+    let deployment = way_in::noted(cx, &owner.address, owner.deployment(&feeders));
+    cx.add(Resource { caution, ..deployment });
 }
 
 fn with_compose(cx: &mut Cx<'_, '_>, mut resource: Resource, compose: &Compose) -> Resource {

@@ -6,7 +6,7 @@ use crate::expand::context::Cx;
 use crate::expand::hosts::Site;
 use crate::model::kinds::coolify::PROXY;
 use crate::model::kinds::coolify::way_in::{BEHIND, ONLY_FROM, PROOF};
-use crate::model::{Block, Expr, Resource};
+use crate::model::{Address, Block, Expr, Readiness, Resource};
 
 /// Docker gives the connector any address of its network, and no route of Coolify tells which that is.
 const PRIVATE_ADDRESSES: [&str; 4] = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"];
@@ -19,7 +19,15 @@ pub fn proxy(cx: &mut Cx<'_, '_>) {
     let proxy = Resource::new(cx.address(&PROXY, "tunnel"), "cloudflare.tunnel", &tunnel.span)
         .field("server", server_name(cx, None))
         .field("trusts", PRIVATE_ADDRESSES.to_vec());
-    cx.add(proxy);
+    // A proxy that trusts the connector passes on a visitor's forged headers, unless orgform's labels remove them.
+    let needs_running = Some(Box::new(Readiness { field: BEHIND, deployment: None }));
+    cx.add(Resource { needs_running, ..proxy });
+}
+
+/// Lets the record of the owner's deployment say whether its containers have orgform's labels.
+pub fn noted(cx: &Cx<'_, '_>, owner: &Address, deployment: Resource) -> Resource {
+    let behind = cx.all.desired.resources.get(owner).and_then(|owner| owner.fields.get(BEHIND));
+    deployment.optional(BEHIND, behind.cloned())
 }
 
 /// Adds the fields from which the driver makes the proxy's labels.

@@ -12,6 +12,7 @@ use crate::model::{Condition, Error, Fields, Object, Probe, sha256_hex};
 
 pub const OURS: &str = "orgform-";
 const ENABLE: &str = "traefik.enable=true";
+const PORT: &str = "loadbalancer.server.port";
 const ROUTER: &str = "traefik.http.routers.";
 /// Coolify's middlewares that our routers replace with their own.
 const REPLACED: [&str; 2] = ["gzip", "redirect-to-https"];
@@ -217,8 +218,14 @@ impl Backend<'_> {
         }
 
         let port = route.port.or(self.port);
-        let service =
-            port.map(|port| ours.define("services", self.id, &[format!("loadbalancer.server.port={port}")]));
+        let service = port.map(|port| {
+            let port = format!("{PORT}={port}");
+            ours.define(
+                "services",
+                self.id,
+                &Vec::from_iter(balancing(&generated, theirs).into_iter().chain([port])),
+            )
+        });
         for (rule, lead, entry, middlewares) in routers {
             let mut settings = vec![
                 format!("rule={rule}"),
@@ -241,6 +248,18 @@ impl Backend<'_> {
         let mut seen = BTreeSet::from(REPLACED);
         names.map(str::trim).filter(|name| !name.is_empty() && seen.insert(name)).map(str::to_owned).collect()
     }
+}
+
+/// How people have told the router that ours goes ahead of to talk to the container, such as by `h2c`.
+fn balancing(rule: &str, theirs: &[String]) -> BTreeSet<String> {
+    let routers: Vec<&str> =
+        settings(theirs, "rule").filter(|(_, it)| *it == rule).map(|(name, _)| name).collect();
+    let services = settings(theirs, "service").filter(|(router, _)| routers.contains(router));
+    let of = |(_, service): (&str, &str)| {
+        let start = format!("traefik.http.services.{service}.");
+        theirs.iter().filter_map(move |label| label.strip_prefix(&start)).map(str::to_owned)
+    };
+    services.flat_map(of).filter(|setting| !setting.to_lowercase().starts_with(PORT)).collect()
 }
 
 /// The router's name, the setting's name and its value.

@@ -17,13 +17,23 @@ use super::resources::{Collection, Row, STATUS_LAG, unless_blocked};
 use crate::http::{Method, Resend};
 use crate::model::kinds::coolify::PROXY;
 use crate::model::{
-    Block, Claim, Description, Error, Fault, Fields, Memo, Object, Observation, Op, Probe, RemoteId, Single,
-    Write, Written,
+    Block, Claim, Description, Error, Fault, Fields, Mark, Memo, Object, Observation, Op, Probe, RemoteId,
+    Single, Write, Written,
 };
 use crate::providers::nullable;
 
 const ENTRY_POINT: &str = "--entrypoints.http.address=";
 const FORWARDED: &str = "--entrypoints.http.forwardedheaders.";
+/// Signs of a middleware that keeps people out, or of one whose definition is elsewhere.
+const GUARDS: [&str; 7] = [
+    ".basicauth.",
+    ".digestauth.",
+    ".forwardauth.",
+    ".ipallowlist.",
+    ".ipwhitelist.",
+    "@file",
+    "coolify.traefik.middlewares",
+];
 /// A restart pulls the proxy's image.
 const RESTART: Duration = Duration::from_secs(5 * 60);
 
@@ -161,6 +171,30 @@ impl Client {
     }
 }
 
+#[derive(Deserialize)]
+struct Labelled {
+    #[serde(flatten)]
+    row: Row,
+    custom_labels: Option<String>,
+    is_http_basic_auth_enabled: Option<bool>,
+}
+
+impl Labelled {
+    /// orgform's own have routers that keep their middlewares on plain HTTP. A service's list has no domains.
+    fn relies_on_the_redirect(&self) -> bool {
+        let Row { description, fqdn, docker_compose_raw, .. } = &self.row;
+        let labels = self.custom_labels.as_deref().unwrap_or_default();
+        let decoded = STANDARD.decode(labels).unwrap_or_else(|_| labels.into());
+        let text = (String::from_utf8_lossy(&decoded) + docker_compose_raw.as_deref().unwrap_or_default())
+            .to_lowercase();
+        let is_guarded =
+            self.is_http_basic_auth_enabled == Some(true) || GUARDS.iter().any(|it| text.contains(it));
+        let is_secure =
+            fqdn.as_ref().map_or(docker_compose_raw.is_some(), |domains| domains.contains("https://"));
+        is_guarded && is_secure && description.as_deref().and_then(Mark::owner_in).is_none()
+    }
+}
+
 pub struct Proxies(pub Arc<Client>);
 
 #[async_trait]
@@ -205,7 +239,7 @@ impl Single for Proxies {
         ));
         let writable = async {
             server.usable()?;
-            self.check_passwords(memo, server).await?;
+            self.check_passwords(server).await?;
             proxy.trusting(&probe.fields)
         };
         unless_blocked(observation, writable.await)
@@ -227,16 +261,15 @@ impl Single for Proxies {
 }
 
 impl Proxies {
-    /// On plain HTTP, Coolify gives an app that forces HTTPS only the redirect and not its password. A trusted
+    /// On plain HTTP, Coolify gives a domain that forces HTTPS only the redirect and not its password. A trusted
     /// sender skips the redirect by saying that it came over HTTPS.
-    async fn check_passwords(&self, memo: &Memo, server: &Server) -> Result<(), Error> {
-        let apps = self.0.inventory(memo, Collection::Applications).await?;
-        let is_exposed = |row: &&Row| {
-            row.is_http_basic_auth_enabled == Some(true)
-                && row.fqdn.as_ref().is_some_and(|domains| domains.contains("https://"))
-                && row.is_on(server)
+    async fn check_passwords(&self, server: &Server) -> Result<(), Error> {
+        let list = |collection: Collection| self.0.get::<Vec<Labelled>>(collection.path());
+        let (apps, services) = tokio::try_join!(list(Collection::Applications), list(Collection::Services))?;
+        let mut all = apps.iter().chain(&services).filter(|each| each.row.is_on(server));
+        let Some(Labelled { row: app, .. }) = all.find(|each| each.relies_on_the_redirect()) else {
+            return Ok(());
         };
-        let Some(app) = apps.rows().iter().find(is_exposed) else { return Ok(()) };
         Err(Block::new(
             format!("a proxy that trusts every container would let one skip the password of `{}`", app.name),
             "on the server's Proxy page in Coolify, add `--entrypoints.http.forwardedHeaders.trustedIPs=` with only \

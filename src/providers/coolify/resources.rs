@@ -75,7 +75,6 @@ pub struct Row {
     pub mongo_initdb_database: Option<String>,
     pub backup_configs: Option<Vec<Schedule>>,
     pub docker_compose_raw: Option<String>,
-    pub is_http_basic_auth_enabled: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -157,10 +156,6 @@ impl Inventory {
 
     pub fn get(&self, id: &str) -> Option<&Row> {
         self.matching([Key::Id(id.to_owned())]).pop()
-    }
-
-    pub fn rows(&self) -> &[Row] {
-        &self.rows
     }
 
     /// All that bears the mark of any resource of the same scope.

@@ -106,3 +106,26 @@ fn a_template_is_not_uploaded_to_a_bucket_of_another_account() {
     turn(&project, "bucket_owner", json!({"bucket": "templates", "account": "111111111111"}));
     project.converge();
 }
+
+#[test]
+fn a_worker_gets_a_value_as_a_secret_once_it_is_seen_to_hold_one() {
+    let account = crate::support::cloudflare::ACCOUNT;
+    let platform = format!(
+        "{HEADER}cloudflare: {{ account_id: {account} }}\nsecrets: {{ name: {{}} }}\n\
+         stacks: {{ shop: {{ template: shop.yaml }} }}\n\
+         workers: {{ edge: {{ main: edge.js, env: {{ NAME: '${{stacks.shop.outputs.Name}}' }} }} }}\n"
+    );
+    let template =
+        "Resources: { Topic: { Type: AWS::SNS::Topic } }\nOutputs: { Name: { Value: at-first-no-secret } }\n";
+    let project = Project::new(&[
+        ("platform.yaml", &platform),
+        ("shop.yaml", template),
+        ("edge.js", "export default {}"),
+    ]);
+    let secrets = || project.sandbox.control("cloudflare/worker_secrets", json!({ "worker": "demo-edge" }));
+    project.run("apply --yes").exits(3);
+    assert_eq!(secrets(), json!({}));
+    project.run_with_input("secret set platform name", "first-no-secret").exits(0);
+    project.converge();
+    assert_eq!(secrets(), json!({ "NAME": "at-first-no-secret" }));
+}

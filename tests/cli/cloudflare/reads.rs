@@ -142,10 +142,7 @@ fn the_tunnel_rules_of_new_orgs_wait_while_other_work_fills_the_slots() {
     project.run("apply --yes --parallel 1").exits(0);
     // How many rewrites they share depends on when each org's intent reaches the disk.
     let is_rewrite = |write: &Value| write.to_string().contains("/configurations");
-    // A guarded app is deployed only after its rule, which sends the proof that the new container asks for.
-    let mut writes = project.sandbox.writes();
-    writes.retain(|write| write["path"] != "/api/v1/deploy");
-    let rewrites: Vec<bool> = writes.iter().map(is_rewrite).collect();
+    let rewrites: Vec<bool> = project.sandbox.writes().iter().map(is_rewrite).collect();
     assert!(rewrites.is_sorted() && rewrites.contains(&true), "{rewrites:?}");
 
     // A host that moves is down until its rule is written, so that waits for no other org.

@@ -299,3 +299,35 @@ fn a_proxy_that_guards_a_password_is_left_to_a_person_whose_setting_stands() {
     project.api("PUT", &format!("{proxy}/configuration"), Some(json!({ "configuration": compose })));
     project.assert_converged();
 }
+
+#[test]
+fn a_proxy_that_guards_someone_elses_service_is_left_to_a_person_too() {
+    let project = applied(TUNNEL, &format!("apps:\n{}", app("web", "app", "")));
+    let compose =
+        "services:\n  web: { image: 'a:1', labels: ['traefik.http.middlewares.own.basicauth.users=a:b'] }\n";
+    let destination = project.list("/destinations")[0]["uuid"].clone();
+    let compose = STANDARD.encode(compose);
+    project.by_hand(
+        "/services",
+        json!({ "name": "tools", "docker_compose_raw": compose, "destination_uuid": destination }),
+    );
+    project.knob("reset_proxy", json!({ "name": "main" }));
+    project.run(APPLY).exits(3).says("skip the password of `tools`");
+}
+
+#[test]
+fn our_router_talks_to_the_container_as_a_person_set_theirs_to() {
+    let project = applied(TUNNEL, &format!("apps:\n{}", app("web", "app", "")));
+    let labels = "traefik.http.routers.own.rule=Host(`app.acme.example`) && PathPrefix(`/`)\n\
+                  traefik.http.routers.own.service=own\ntraefik.http.services.own.loadbalancer.server.scheme=h2c";
+    let route = format!("/applications/{}", project.id("acme/coolify.app/web"));
+    project.api("PATCH", &route, Some(json!({ "custom_labels": STANDARD.encode(labels) })));
+    project.converge();
+    let labels = project.knob("containers", json!({ "name": "demo-acme-web" }))[0]["labels"].clone();
+    let ours = labels
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|it| it.as_str()?.strip_prefix("traefik.http.services.orgform-"));
+    assert_eq!(ours.filter(|label| label.ends_with(".scheme=h2c")).count(), 1, "{labels}");
+}

@@ -42,7 +42,8 @@ fn lost_state_is_recovered_with_nothing_doubled_by_following_the_hints() {
     let adopted = project.run("apply --yes --adopt --format json").exits(3);
     project.run_with_input("secret set platform search_master", &master).exits(0);
     let rotated = project.run("rotate globex secrets.cookie --yes --format json").exits(3);
-    let last = project.converge();
+    let last = project.run("apply --yes --adopt --format json").exits(0);
+    project.assert_converged();
 
     let steps = [first, adopted, rotated, last].into_iter().flat_map(|run| run.steps());
     let makes = |step: &String| ["create", "replace", "delete"].iter().any(|action| step.starts_with(action));
