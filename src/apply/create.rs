@@ -35,9 +35,8 @@ impl Task<'_> {
                     return self.finish(resource, record, written, fingerprint).await;
                 }
                 Sent::Answered(Err(error)) => {
-                    let refused =
-                        matches!(error.fault, Fault::Refused | Fault::Exists) || error.fault.blocks();
-                    (error, refused && !self.journal.has_checkpoint())
+                    let untouched = error.fault.is_harmless() && !self.journal.has_checkpoint();
+                    (error, untouched)
                 }
                 Sent::Withheld(error) => (error, true),
             };

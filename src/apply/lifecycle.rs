@@ -10,8 +10,8 @@ use super::dispatch::{BatchKey, Sent};
 use super::journal::StepJournal;
 use super::{Executor, Run};
 use crate::model::{
-    Address, Claim, Condition, Delete, Error, Evaluated, Fault, Fields, GRACE, Mark, Memo, Missing, Object,
-    Op, Phase, Probe, Record, Ref, Resource, Role, Update, Value, Write, Written,
+    Address, Claim, Condition, Consent, Delete, Error, Evaluated, Fault, Fields, GRACE, Mark, Memo, Missing,
+    Object, Op, Phase, Probe, Record, Ref, Resource, Role, Update, Value, Write, Written,
 };
 use crate::plan::{self, Action, Step, Work};
 
@@ -26,6 +26,9 @@ impl Executor<'_> {
             address: &step.address,
             journal: StepJournal::new(self.run, &step.address),
         };
+        if let Some(Missing::Blocked(block)) = step.gates.iter().find_map(|gate| self.lookup(gate).err()) {
+            return Err(block.into());
+        }
         match &step.work {
             Work::Create => task.create(false).await,
             Work::Supersede { unless_same: Some(live) } if !task.must_replace(live)? => {
@@ -193,21 +196,25 @@ impl Task<'_> {
     }
 
     async fn remove(&self, superseded: bool) -> Result<(), Error> {
-        self.retire().await?;
+        // In a replacement, what is retiring may be the last one that works.
+        if !superseded {
+            self.retire().await?;
+        }
         let Some(record) = self.record() else { return Ok(()) };
         if record.id.is_some() || record.token.is_some() && self.address.kind.role == Role::Key {
             let phase = if record.phase == Phase::Minting { Phase::Minting } else { Phase::Deleting };
             let deleting = Record { phase, written_at: Timestamp::now(), ..record.clone() };
             self.save(Some(deleting.clone()), true).await?;
             if let Err(error) = self.delete(&deleting, superseded).await {
-                if error.fault == Fault::Refused || error.fault.blocks() {
+                if error.fault.is_harmless() {
                     self.save(self.record().map(|current| Record { phase: record.phase, ..current }), false)
                         .await?;
                 }
                 return Err(error);
             }
         }
-        self.save(None, true).await
+        let rest = Record { retiring: record.retiring, ..Record::new(Phase::Lost, Timestamp::now()) };
+        self.save(Some(rest).filter(|rest| !rest.retiring.is_empty()), true).await
     }
 
     async fn retire(&self) -> Result<(), Error> {
@@ -235,6 +242,12 @@ impl Task<'_> {
                 Sent::Answered(Err(error)) if attempt > 1 && error.fault == Fault::Refused => {
                     return Err(error.with_fault(Fault::Failed));
                 }
+                Sent::Answered(Err(error)) if attempt > 1 && error.fault == Fault::Unsent => {
+                    return Err(Error::interrupted());
+                }
+                Sent::Withheld(error) if attempt == 1 && error.fault == Fault::Interrupted => {
+                    return Err(error.with_fault(Fault::Unsent));
+                }
                 Sent::Answered(Err(error)) | Sent::Withheld(error) => return Err(error),
             }
             self.pause(GRACE / 12).await?;
@@ -251,8 +264,14 @@ impl Task<'_> {
             fields,
             record,
             attachments: resource.map(|resource| resource.attachments.clone()).unwrap_or_default(),
-            allow_data_loss: run.consent.contains(&self.address.scope)
-                && !run.plan.protected.contains(&self.address.scope),
+            consent: match run.consent.contains(self.address)
+                && !run.plan.protected.contains(&self.address.scope)
+            {
+                true => Consent::Anything,
+                false => Consent::Shown(self.step.losses.iter().map(|loss| loss.field.clone()).collect()),
+            },
+            displaces: self.step.displaces.clone(),
+            keeps_code: resource.is_some_and(|resource| resource.keeps_code),
             journal: self.journal.clone(),
         };
         self.executor.dispatcher.send(write).await

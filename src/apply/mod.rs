@@ -21,7 +21,7 @@ use dispatch::Dispatcher;
 use schedule::Schedule;
 pub use waves::{Halt, Rollout};
 
-use crate::model::{Address, Block, Desired, Drivers, Error, Fault, ScopeName};
+use crate::model::{Address, Block, Desired, Drivers, Error, Fault};
 use crate::plan::{Outcome, Plan, Progress};
 use crate::state::Ledger;
 
@@ -34,8 +34,8 @@ pub struct Run<'a> {
     pub interrupt: &'a CancellationToken,
     /// How many steps, or batches of them, may run at once.
     pub parallel: usize,
-    /// The scopes in which the user has consented to a loss of data.
-    pub consent: &'a BTreeSet<ScopeName>,
+    /// Where the user has consented to losses that the plan does not show.
+    pub consent: &'a BTreeSet<Address>,
     pub rollout: Option<Rollout>,
 }
 
@@ -86,7 +86,7 @@ impl Executor<'_> {
     fn outcome_of(&self, error: Error) -> Outcome {
         match error.fault {
             fault if fault.blocks() => Outcome::Blocked(error.into()),
-            Fault::Interrupted => Outcome::Skipped,
+            Fault::Interrupted | Fault::Unsent => Outcome::Skipped,
             Fault::Unsaved => {
                 self.halt.cancel();
                 Outcome::Failed(error)

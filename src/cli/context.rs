@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Exit, Format, Globals, sandbox};
 use crate::declaration::VarOverride;
-use crate::model::{Diagnostic, Error};
+use crate::model::{Diagnostic, Error, ScopeName};
 use crate::report::{json, markdown, text};
 use crate::run::{Failure, Files, SandboxMode, Workspace};
 use crate::sandbox::Sandbox;
@@ -29,7 +29,19 @@ impl Context {
     }
 
     pub async fn workspace(&self, vars: &[VarOverride]) -> Result<Workspace, Failure> {
-        let files = Files::load(&self.globals.dir, vars)?;
+        self.open(Files::load(&self.globals.dir, vars)?).await
+    }
+
+    /// The project even if the file of an org that is not `needed` has errors.
+    pub async fn workspace_for(
+        &self,
+        needed: &[ScopeName],
+        vars: &[VarOverride],
+    ) -> Result<Workspace, Failure> {
+        self.open(Files::load_for(&self.globals.dir, vars, needed)?).await
+    }
+
+    async fn open(&self, files: Files) -> Result<Workspace, Failure> {
         self.report_diagnostics(&files.warnings);
         let mode = match &self.globals.sandbox_url {
             _ if self.globals.sandbox => {

@@ -7,24 +7,46 @@ use std::time::Duration;
 
 use super::question::Question;
 use super::{Context, Exit};
-use crate::model::{Error, ScopeName};
+use crate::model::{Address, Error, ScopeName};
 use crate::plan::{Outcome, Plan, Request};
 use crate::report::progress::Display;
 use crate::report::stale::Approved;
 use crate::report::{Report, json, markdown, text};
-use crate::run::{Execution, Failure, Prepared, Rollout, Workspace};
+use crate::run::{Execution, Failure, Prepared, Rollout, Workspace, unread};
 
 #[derive(clap::Args)]
 pub struct Approval {
     /// Go ahead without asking
     #[arg(long, short)]
     pub yes: bool,
-    /// Consent to steps that delete data
-    #[arg(long)]
-    pub allow_data_loss: bool,
+    /// Consent to the losses of data that the plan shows; with =ADDRESS, to any at that address
+    #[arg(long, value_name = "ADDRESS", num_args = 0..=1, require_equals = true, default_missing_value = "", value_parser = place_of_loss)]
+    pub allow_data_loss: Vec<Allowed>,
     /// How long to queue behind another run
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = super::duration)]
     pub wait: Duration,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Allowed {
+    Shown,
+    At(Address),
+}
+
+fn place_of_loss(text: &str) -> Result<Allowed, &'static str> {
+    match text.parse() {
+        _ if text.is_empty() => Ok(Allowed::Shown),
+        Ok(address) => Ok(Allowed::At(address)),
+        Err(_) => Err("give an address as the plan prints it, such as acme/aws.stack/orders"),
+    }
+}
+
+impl Approval {
+    pub fn named_losses(&self) -> BTreeSet<Address> {
+        let named =
+            |allowed: &Allowed| if let Allowed::At(address) = allowed { Some(address.clone()) } else { None };
+        self.allow_data_loss.iter().filter_map(named).collect()
+    }
 }
 
 #[derive(clap::Args)]
@@ -50,8 +72,8 @@ pub struct Terms {
     pub rollout: Option<Rollout>,
 }
 
-/// The scopes in which data may be lost, or why the plan is not applied.
-type Verdict = Result<BTreeSet<ScopeName>, (Exit, Vec<Error>)>;
+/// Why the plan is not applied, if it is not.
+type Verdict = Result<(), (Exit, Vec<Error>)>;
 
 pub async fn converge(cx: &Context, workspace: &Workspace, job: Job<'_>) -> Result<Exit, Failure> {
     converge_on(cx, workspace, job, Terms::default()).await
@@ -76,20 +98,18 @@ pub async fn converge_on(
             Some(stale) => Err((Exit::Refused, vec![stale])),
             None => approve(cx, plan, &job, yes).await?,
         };
-        let consent = match verdict {
-            Ok(consent) => consent,
-            Err((exit, errors)) => {
-                workspace.record_refusal(job.command, &prepared, exit == Exit::Refused, &errors).await;
-                conclude(cx, &Report { errors: &errors, ..planned }, String::new);
-                return Ok(exit);
-            }
-        };
+        if let Err((exit, mut errors)) = verdict {
+            errors.extend(unread::errors(plan));
+            workspace.record_refusal(job.command, &prepared, exit == Exit::Refused, &errors).await;
+            conclude(cx, &Report { errors: &errors, ..planned }, String::new);
+            return Ok(if plan.unread.is_empty() { exit } else { Exit::Error });
+        }
 
         let progress = Arc::new(Display::new(plan));
         let execution = Execution {
             command: job.command,
             parallel: job.pace.parallel.get(),
-            consent,
+            consent: job.approval.named_losses(),
             rollout: terms.rollout,
             full: terms.question.as_ref().is_some_and(Question::is_full),
             progress: progress.clone(),
@@ -145,14 +165,14 @@ pub fn refusals(plan: &Plan) -> Vec<Error> {
 }
 
 async fn approve(cx: &Context, plan: &Plan, job: &Job<'_>, yes: bool) -> Result<Verdict, Error> {
-    let allow_data_loss = job.approval.allow_data_loss;
     if !plan.refusals.is_empty() {
         return Ok(Err((Exit::Refused, refusals(plan))));
     }
-    let everywhere = if allow_data_loss { job.request.scopes.clone() } else { BTreeSet::new() };
-    let losses: Vec<_> = plan.losses().filter(|_| !allow_data_loss).map(|step| &step.address).collect();
+    let (all, named) = (job.approval.allow_data_loss.contains(&Allowed::Shown), job.approval.named_losses());
+    let losses: Vec<_> =
+        plan.losses().map(|step| &step.address).filter(|at| !all && !named.contains(at)).collect();
     if plan.steps.is_empty() || yes && losses.is_empty() {
-        return Ok(Ok(everywhere));
+        return Ok(Ok(()));
     }
     if yes {
         let addresses: Vec<String> = losses.iter().map(ToString::to_string).collect();
@@ -176,5 +196,5 @@ async fn approve(cx: &Context, plan: &Plan, job: &Job<'_>, yes: bool) -> Result<
     if losing.is_empty() && !cx.confirm().await? {
         return declined("the plan was not approved", "run the command again to approve it");
     }
-    Ok(Ok(if allow_data_loss { everywhere } else { losing }))
+    Ok(Ok(()))
 }

@@ -194,15 +194,16 @@ async fn carry_out(
     let mut exit = Exit::Done;
     for repair in &mut repairs {
         cx.tell(&format!("  {}\n", paint(DIM, format!("… {}: {}", repair.address, repair.id))));
-        let Err(error) = stacks.carry_out(repair, approval.allow_data_loss, progress.clone()).await else {
+        let Err(error) = stacks.carry_out(repair, &approval.named_losses(), progress.clone()).await else {
             continue;
         };
         let (resume, stopped) = (format!("orgform drift resume {}", repair.id), error.fault);
         let (code, hint) = match stopped {
             Fault::Interrupted => (Exit::Interrupted, format!("go on with `{resume}`")),
-            Fault::LosesData => {
-                (Exit::Blocked, format!("if that is meant, run `{resume} --allow-data-loss`"))
-            }
+            Fault::LosesData => (
+                Exit::Blocked,
+                format!("if that is meant, run `{resume} --allow-data-loss={}`", repair.address),
+            ),
             _ => (
                 Exit::Error,
                 format!("mend the cause and run `{resume}`, or give up with `{resume} --abandon`"),

@@ -43,6 +43,7 @@ impl Exit {
     /// Of a plan that is not applied.
     pub(super) fn of_plan(plan: &Plan) -> Self {
         match plan {
+            _ if !plan.unread.is_empty() => Self::Error,
             _ if !plan.refusals.is_empty() => Self::Refused,
             _ if !plan.steps.is_empty() => Self::Pending,
             _ => Self::of_outcomes(plan, &[]),

@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
-    let entries = cx.workspace(&[]).await?.history(args.scope.as_ref(), args.limit.get()).await?;
+    let entries = cx.workspace_for(&[], &[]).await?.history(args.scope.as_ref(), args.limit.get()).await?;
     let text = || match entries.as_slice() {
         [] => "No run is recorded.\n".to_owned(),
         entries => entries.iter().map(|entry| text(entry, cx.width())).collect::<Vec<_>>().join("\n"),

@@ -30,7 +30,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
     let question = Question { destroy: args.destroy, ..args.question };
     let workspace = cx.workspace(&question.vars).await?;
     let prepared = workspace.prepare(question.request(&workspace).await?).await?;
-    let errors = refusals(&prepared.plan);
+    let errors = [refusals(&prepared.plan), crate::run::unread::errors(&prepared.plan)].concat();
     let asked = question.to_saved(&workspace, args.out.is_some() || cx.wants_json())?;
     let report = Report { errors: &errors, question: asked.as_ref(), ..report(&workspace, &prepared) };
     if let Some(path) = &args.out {

@@ -26,6 +26,9 @@ pub struct Question {
     /// Take over objects that are in the way; they are then managed, and never deleted
     #[arg(long)]
     pub adopt: bool,
+    /// Rebuild state that is lost for good from the marks on live objects; this replaces their keys
+    #[arg(long)]
+    pub recover: bool,
     /// Override a declared var
     #[arg(long = "var", value_name = "[SCOPE.]NAME=VALUE")]
     pub vars: Vec<VarOverride>,
@@ -50,6 +53,7 @@ impl Question {
             unchecked,
             purpose,
             adopt: self.adopt,
+            recover: self.recover,
             destroy: self.destroy,
             ..Request::default()
         })
@@ -57,7 +61,7 @@ impl Question {
 
     /// Whether an apply of it leaves its scopes wholly as declared, so that `--changed` may skip them.
     pub fn is_full(&self) -> bool {
-        let Self { scopes: _, adopt: _, vars: _, changed: _, code_only, destroy } = self;
+        let Self { scopes: _, adopt: _, recover: _, vars: _, changed: _, code_only, destroy } = self;
         !destroy && !code_only
     }
 

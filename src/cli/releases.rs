@@ -3,7 +3,7 @@ use serde_json::json;
 use super::{Context, Exit};
 use crate::model::{Image, Release, Running, ScopeName};
 use crate::report::json::FORMAT;
-use crate::report::style::{BOLD, CAREFUL, clean, paint, table};
+use crate::report::style::{BAD, BOLD, CAREFUL, clean, paint, table};
 use crate::run::Failure;
 
 /// List what a scope's apps and stacks have run, newest first, from state alone
@@ -15,7 +15,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
-    let releases = cx.workspace(&[]).await?.releases(&args.scope).await?;
+    let releases = cx.workspace_for(&[], &[]).await?.releases(&args.scope).await?;
     let newest_first: Vec<&Release> = releases.log.iter().rev().collect();
     let text = || {
         let held = releases.holds.iter().map(|hold| {
@@ -31,13 +31,14 @@ pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
 }
 
 fn text(release: &Release) -> String {
-    let Release { number, at, command, restores, running } = release;
+    let Release { number, at, command, restores, failed, running } = release;
     let restores = restores.map(|number| format!(" to release {number}")).unwrap_or_default();
     let rows = running.iter().flat_map(|(address, running)| {
         facts(running).into_iter().map(|(name, value)| vec![String::new(), address.local(), name, value])
     });
     let title = paint(BOLD, format!("Release {number}"));
-    format!("{title}  {at:.0}  {}{restores}\n{}", clean(command), table(&rows.collect::<Vec<_>>()))
+    let failed = if *failed { format!("  {}", paint(BAD, "failed")) } else { String::new() };
+    format!("{title}  {at:.0}  {}{restores}{failed}\n{}", clean(command), table(&rows.collect::<Vec<_>>()))
 }
 
 fn facts(running: &Running) -> Vec<(String, String)> {

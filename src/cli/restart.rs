@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
-    let workspace = cx.workspace(&[]).await?;
+    let workspace = cx.workspace_for(std::slice::from_ref(&args.scope), &[]).await?;
     let scopes = workspace.select(&[args.scope]).await?;
     let request = Request { scopes, purpose: Purpose::Restart(args.key), ..Request::default() };
     converge(cx, &workspace, Job { command: "restart", request, approval: &args.approval, pace: &args.pace })

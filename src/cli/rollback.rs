@@ -17,7 +17,7 @@ use crate::run::Failure;
 pub struct Args {
     /// `platform` or an org's slug
     scope: ScopeName,
-    /// The release's number; without it, the last good one before what runs
+    /// The release's number; without it, the last wholly healthy one before what runs
     #[arg(long, value_name = "N", conflicts_with = "images")]
     to: Option<u32>,
     /// An exact tag for a key of `images`, an app, a stack or STACK.PARAMETER
@@ -49,7 +49,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
             return Err(Error::new(format!("--image gives `{key}` two tags")).hint("give it one").into());
         }
     }
-    let workspace = cx.workspace(&args.vars).await?;
+    let workspace = cx.workspace_for(std::slice::from_ref(&args.scope), &args.vars).await?;
     if args.release {
         let holds = workspace.release_holds(&args.scope, args.approval.wait).await?;
         cx.result(|| released(&args.scope, &holds), || json!({ "format": FORMAT, "released": holds }));

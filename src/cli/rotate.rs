@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
-    let workspace = cx.workspace(&[]).await?;
+    let workspace = cx.workspace_for(std::slice::from_ref(&args.scope), &[]).await?;
     let request =
         Request { revoke_first: args.revoke_first, ..workspace.rotation(&args.scope, &args.path).await? };
     converge(cx, &workspace, Job { command: "rotate", request, approval: &args.approval, pace: &args.pace })

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Read};
 
 use serde_json::json;
@@ -10,6 +11,8 @@ use crate::run::Failure;
 
 /// Far above any key or certificate, and what a variable can hold.
 const LONGEST: u64 = 1 << 20;
+/// More scopes than this are not spelt out in a command.
+const MOST_NAMED: usize = 6;
 
 /// Supply, list and remove the secrets that state holds
 #[derive(clap::Subcommand)]
@@ -46,7 +49,11 @@ pub async fn run(command: Command, cx: &Context) -> Result<Exit, Failure> {
         Command::Set(Name { key, .. }) => {
             let secret = workspace.secret(scope, key)?;
             workspace.set_secret(secret, value(cx, key).await?).await?;
-            let text = || format!("Stored `{key}`. `orgform apply {scope}` delivers it.\n");
+            let users = workspace.users_of(&secret.address).map(|user| &user.scope);
+            let scopes: BTreeSet<&ScopeName> = users.chain([scope]).collect();
+            let named: String = scopes.iter().map(|scope| format!(" {scope}")).collect();
+            let named = if scopes.len() > MOST_NAMED { " --changed" } else { &named };
+            let text = || format!("Stored `{key}`. `orgform apply{named}` delivers it.\n");
             cx.result(text, || json!({ "format": FORMAT, "stored": secret.address }));
         }
         Command::Rm(Name { key, .. }) => {

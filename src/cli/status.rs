@@ -16,7 +16,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
-    let statuses = cx.workspace(&[]).await?.status(&args.scopes).await?;
+    let statuses = cx.workspace_for(&[], &[]).await?.status(&args.scopes).await?;
     cx.result(
         || statuses.iter().map(|status| text(status, cx.width())).collect(),
         || json!({ "format": FORMAT, "scopes": statuses }),
@@ -34,7 +34,8 @@ fn text(status: &Status, width: Option<usize>) -> String {
     facts.extend((!status.declared && status.resources > 0).then(|| "its file is gone".to_owned()));
     let line = |word: &str, address: &Address, meaning: &str| {
         let lead = format!("  {} ", paint(CAREFUL, format!("{word:11}")));
-        hanging(&lead, &clean(&format!("{}: {meaning}", address.local())), 14, width)
+        let name = if address.scope == status.scope { address.local() } else { address.to_string() };
+        hanging(&lead, &clean(&format!("{name}: {meaning}")), 14, width)
     };
     let unfinished = status.unfinished.iter().map(|each| line(each.phase, &each.address, each.meaning));
     let holds = status.holds.iter().map(|hold| line("held", &hold.address, &hold.describe()));

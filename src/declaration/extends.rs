@@ -11,6 +11,8 @@ use crate::model::{Diagnostic, Span};
 
 /// A file merged with all that it extends.
 pub struct Document {
+    /// The file says nothing, not even `{}`, as after a failed save.
+    pub is_blank: bool,
     /// A map, whose span is the file as a whole.
     pub root: Node,
     /// Where the file says `extends`.
@@ -36,9 +38,12 @@ impl Documents {
         if !matches!(root.kind, Kind::Map(_)) {
             return cx.mismatch(&root, "a map of fields");
         }
+        let is_blank = root.pairs().is_empty() && !root.span.text().starts_with('{');
         root.span = Span::whole_file(&source);
         let own = root.split_off(|key| matches!(key, "extends" | "$schema") || key.starts_with("x-"));
-        let Some(extends) = own.pair("extends") else { return Some(Document { root, extends: None }) };
+        let Some(extends) = own.pair("extends") else {
+            return Some(Document { root, extends: None, is_blank });
+        };
         let names = match &extends.value.kind {
             Kind::List(names) => names.as_slice(),
             _ => std::slice::from_ref(&extends.value),
@@ -48,7 +53,7 @@ impl Documents {
         self.reading.pop();
         let layers = layers.into_iter().chain([Some(root)]).collect::<Option<Vec<_>>>()?;
         let root = layers.into_iter().reduce(|under, over| merge(under, over, &mut Vec::new()))?;
-        Some(Document { root, extends: Some(extends.key_span.clone()) })
+        Some(Document { root, extends: Some(extends.key_span.clone()), is_blank })
     }
 
     fn base(&mut self, name: &Node, cx: &mut Context) -> Option<Node> {
@@ -80,7 +85,18 @@ impl Documents {
         if let Some(known) = self.extended.get(&canonical) {
             return known.clone();
         }
-        let root = self.read(&canonical, &name.span, cx).map(|document| document.root);
+        let root = self.read(&canonical, &name.span, cx).and_then(|document| {
+            // All that the file used to give would be deleted, in every org that extends it.
+            if document.is_blank {
+                let message = format!("{} is empty", cx.files.name(&canonical));
+                cx.error(
+                    &name.span,
+                    message,
+                    "restore it, or write `{}` in it if it is meant to give nothing",
+                );
+            }
+            (!document.is_blank).then_some(document.root)
+        });
         self.extended.insert(canonical, root.clone());
         root
     }

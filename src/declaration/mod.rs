@@ -32,7 +32,7 @@ pub use discover::is_reserved;
 pub use files::LocalFile;
 pub use hosts::{Host, HostName, Route, hostname};
 pub use overrides::VarOverride;
-pub use project::{Project, Scope, load};
+pub use project::{Loaded, Project, Scope, load, load_some};
 pub use scalars::duration;
 pub use schema::schema;
 pub use sections::*;

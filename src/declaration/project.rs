@@ -30,6 +30,10 @@ pub struct Project {
     pub platform: Platform,
     /// The platform's own scope, and the orgs.
     pub scopes: BTreeMap<ScopeName, Scope>,
+    /// The orgs whose files say nothing. They count as having none.
+    pub blank: BTreeSet<ScopeName>,
+    /// The orgs whose files were not asked for.
+    pub skipped: BTreeSet<ScopeName>,
 }
 
 /// The platform or an org. It dereferences to its sections.
@@ -64,11 +68,16 @@ impl Deref for Scope {
 }
 
 pub fn load(dir: &Path, overrides: &[VarOverride]) -> Loaded {
+    load_some(dir, overrides, None)
+}
+
+/// With `only`, the files of other orgs are not read.
+pub fn load_some(dir: &Path, overrides: &[VarOverride], only: Option<&[ScopeName]>) -> Loaded {
     // Extended files are known by their canonical paths, which must be inside the root to be shown as relative.
     let root = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
     let files = Files::new(&root);
     let mut loader = Loader::new(&files, overrides);
-    let project = loader.project(&root, overrides);
+    let project = loader.project(&root, overrides, only);
     let mut diagnostics = loader.cx.diagnostics;
     Diagnostic::arrange(&mut diagnostics);
     Loaded { project, diagnostics }
@@ -84,15 +93,27 @@ struct Loader<'a> {
     overrides: Overrides<'a>,
     /// Whether every scope's file could be read.
     complete: bool,
+    blank: BTreeSet<ScopeName>,
 }
 
 impl<'a> Loader<'a> {
     fn new(files: &'a Files, overrides: &'a [VarOverride]) -> Self {
         let overrides = Overrides::new(overrides);
-        Self { cx: Context::new(files), documents: Documents::default(), overrides, complete: true }
+        Self {
+            cx: Context::new(files),
+            documents: Documents::default(),
+            overrides,
+            complete: true,
+            blank: BTreeSet::new(),
+        }
     }
 
-    fn project(&mut self, root: &Path, overrides: &'a [VarOverride]) -> Option<Project> {
+    fn project(
+        &mut self,
+        root: &Path,
+        overrides: &'a [VarOverride],
+        only: Option<&[ScopeName]>,
+    ) -> Option<Project> {
         let name = ScopeName::platform();
         let path = discover::platform_file(root, &mut self.cx)?;
         let document = self.document(&name, &path);
@@ -115,14 +136,21 @@ impl<'a> Loader<'a> {
                 Some((name.clone(), loader.scope(name.clone(), sections, prefix, own.as_ref())))
             };
             let orgs: Vec<_> = batch.iter().filter_map(org).collect();
-            (orgs, loader.cx.diagnostics, loader.overrides, loader.complete)
+            (orgs, loader.cx.diagnostics, loader.overrides, loader.complete, loader.blank)
         };
-        let orgs = Vec::from_iter(discover::org_files(root, &mut self.cx));
+        let reported = self.cx.diagnostics.len();
+        let (orgs, skipped): (Vec<_>, Vec<_>) = (discover::org_files(root, &mut self.cx).into_iter())
+            .partition(|(name, _)| only.is_none_or(|only| only.contains(name)));
+        if only.is_some() {
+            self.cx.diagnostics.truncate(reported);
+            self.complete = false;
+        }
         // Starting the threads takes longer than reading a small project.
         let batches =
             if orgs.len() > BATCH { orgs.par_chunks(BATCH).map(read).collect() } else { vec![read(&orgs)] };
         let mut scopes = BTreeMap::new();
-        for (orgs, diagnostics, overrides, complete) in batches {
+        for (orgs, diagnostics, overrides, complete, blank) in batches {
+            self.blank.extend(blank);
             scopes.extend(orgs);
             self.cx.diagnostics.extend(diagnostics);
             self.overrides.absorb(overrides);
@@ -132,7 +160,9 @@ impl<'a> Loader<'a> {
             self.overrides.unmatched().for_each(|error| self.cx.report(error));
         }
         scopes.insert(ScopeName::platform(), own?);
-        Some(Project { platform: platform?, scopes })
+        let (blank, skipped) =
+            (std::mem::take(&mut self.blank), skipped.into_iter().map(|(name, _)| name).collect());
+        Some(Project { platform: platform?, scopes, blank, skipped })
     }
 
     fn document(&mut self, name: &ScopeName, path: &Path) -> Option<Document> {
@@ -167,6 +197,12 @@ impl<'a> Loader<'a> {
 
     fn org(&mut self, name: &ScopeName, path: &Path, platform: Option<&Node>) -> Option<Sections> {
         let mut document = self.document(name, path)?;
+        if document.is_blank {
+            let warning = Diagnostic::warning(format!("the file of `{name}` is empty, so it is left alone"));
+            self.cx.report(warning.at(&document.root.span).hint("for an org that has nothing, write `{}`"));
+            self.blank.insert(name.clone());
+            return None;
+        }
         let reported = self.cx.diagnostics.len();
         let misplaced = document.root.split_off(|key| Platform::FIELDS.contains(&key));
         for pair in misplaced.pairs().iter().filter(|pair| !pair.value.is_null()) {

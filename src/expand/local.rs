@@ -53,7 +53,8 @@ pub fn adoptees(cx: &mut Cx<'_, '_>) {
 
 pub fn resources(cx: &mut Cx<'_, '_>) {
     for (key, secret) in cx.scope.secrets.iter().filter(|(_, secret)| secret.ssm.is_none()) {
-        let resource = cx.entry(&SECRET, "secrets", key, secret);
+        let resource =
+            Resource { holds_data: secret.holds_data, ..cx.entry(&SECRET, "secrets", key, secret) };
         cx.add(match secret.generate.as_deref() {
             Some(Generate::Random(length)) => {
                 resource.field("generate", *length).field("format", secret.format.as_str())

@@ -2,7 +2,10 @@
 
 mod limiter;
 mod network;
+mod watch;
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -12,7 +15,10 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER}
 pub use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
-use url::Url;
+use tokio::time::Instant;
+use url::{Origin, Url};
+
+use watch::Watch;
 
 pub use limiter::{Limiter, Quota};
 pub use network::Network;
@@ -40,10 +46,21 @@ pub struct Error {
     pub message: String,
     /// Whether the server may have handled the request.
     pub sent: bool,
+    /// Whether an interrupt ended it while it waited for its turn.
+    pub interrupted: bool,
+}
+
+impl Error {
+    fn new(message: String, sent: bool) -> Self {
+        Self { message, sent, interrupted: false }
+    }
 }
 
 enum Unanswered {
     Lost(Error),
+    TimedOut(Error),
+    /// The server is known to be dead, or the run is to stop.
+    Abandoned(Error),
     /// Asking again would only fetch as much again.
     TooLarge,
 }
@@ -98,7 +115,7 @@ impl Response {
                 }
                 _ => "is not JSON".to_owned(),
             };
-            Error { message: format!("the reply (HTTP {}) {problem}", self.status), sent: true }
+            Error::new(format!("the reply (HTTP {}) {problem}", self.status), true)
         })
     }
 }
@@ -109,6 +126,14 @@ pub struct Http {
     network: Network,
     limiter: Limiter,
     slots: Semaphore,
+    watches: Mutex<HashMap<Origin, Arc<Watch>>>,
+}
+
+#[derive(Clone, Copy)]
+struct Attempt<'a> {
+    method: &'a Method,
+    watch: &'a Watch,
+    timeout: Duration,
 }
 
 impl Http {
@@ -119,12 +144,13 @@ impl Http {
             network: network.clone(),
             limiter: Limiter::new(quotas),
             slots: Semaphore::new(IN_FLIGHT),
+            watches: Mutex::default(),
         }
     }
 
     /// Returns the last reply, whatever its status. `build` adds headers, query and body, and is
     /// called for each attempt. A 429 or a failed connection is always tried again, since nothing
-    /// was handled; a 5xx or a lost reply only if `resend` allows.
+    /// was handled; a 5xx or a lost reply only if `resend` allows, and a timeout only once.
     pub async fn send(
         &self,
         method: Method,
@@ -136,19 +162,41 @@ impl Http {
         let mut failures = backoff.with_max_times(RETRIES).build();
         let mut throttles =
             backoff.with_min_delay(Duration::from_millis(500)).with_max_times(THROTTLED_RETRIES).build();
-        let mut sent = false;
+        let (mut sent, mut timeouts) = (false, 0);
+        // A caller with a loop of its own expects silence, and must get through when it ends.
+        let watch = match resend {
+            Resend::ByCaller => Arc::default(),
+            _ => self
+                .watches
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .entry(url.origin())
+                .or_default()
+                .clone(),
+        };
         loop {
+            let whole = self.network.timeout();
+            let attempt = Attempt {
+                method: &method,
+                watch: &watch,
+                timeout: if timeouts > 0 { whole / 3 } else { whole },
+            };
             // Unboxed, this is kilobytes in the future of every resource that merely waits for a shared list.
-            let result = match Box::pin(self.follow(&method, url, &build)).await {
+            let result = match Box::pin(self.follow(attempt, url, &build)).await {
                 Ok(response) => Ok(response),
                 Err(Unanswered::Lost(error)) => Err(error),
+                Err(Unanswered::TimedOut(error)) => {
+                    timeouts += 1;
+                    Err(error)
+                }
+                Err(Unanswered::Abandoned(error)) => return Err(Error { sent: sent || error.sent, ..error }),
                 Err(Unanswered::TooLarge) => {
                     let message = format!("{}'s reply is {}", self.vendor, too_large());
-                    return Err(Error { message, sent: true });
+                    return Err(Error::new(message, true));
                 }
             };
             let again = match &result {
-                _ if resend == Resend::ByCaller => false,
+                _ if resend == Resend::ByCaller || timeouts > 1 => false,
                 Ok(response) if response.status == 429 => {
                     let Some(guess) = throttles.next() else { return result };
                     self.limiter.pause(retry_after(response).unwrap_or(guess));
@@ -168,18 +216,18 @@ impl Http {
     /// Follows only redirects that keep the host, the port, the encryption and the method.
     async fn follow(
         &self,
-        method: &Method,
+        attempt: Attempt<'_>,
         url: &Url,
         build: &impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response, Unanswered> {
-        let mut response = self.attempt(method, url, build).await?;
+        let mut response = self.attempt(attempt, url, build).await?;
         let mut at = url.clone();
         for _ in 0..REDIRECTS {
             let keeps_method = matches!(response.status, 307 | 308)
-                || (matches!(response.status, 301..=303) && method == Method::GET);
+                || (matches!(response.status, 301..=303) && attempt.method == Method::GET);
             let next = response.header(LOCATION).and_then(|location| at.join(location).ok());
             let Some(next) = next.filter(|next| keeps_method && next.origin() == url.origin()) else { break };
-            response = self.attempt(method, &next, build).await?;
+            response = self.attempt(attempt, &next, build).await?;
             at = next;
         }
         Ok(response)
@@ -187,20 +235,61 @@ impl Http {
 
     async fn attempt(
         &self,
-        method: &Method,
+        Attempt { method, watch, timeout }: Attempt<'_>,
         url: &Url,
         build: &impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response, Unanswered> {
+        let vendor = &self.vendor;
         let request =
-            self.network.request(method.clone(), url).map_err(|message| Error { message, sent: false })?;
-        let _slot = self.slots.acquire().await;
-        self.limiter.admit(&self.vendor).await;
+            self.network.request(method.clone(), url).map_err(|message| Error::new(message, false))?;
+        let dead = |sent| Unanswered::Abandoned(Error::new(format!("{vendor} has stopped answering"), sent));
+        let turn = async {
+            let slot = self.slots.acquire().await;
+            self.limiter.admit(vendor).await;
+            slot
+        };
+        // What gets its turn at once is part of a step that is under way, which an interrupt lets end.
+        let _slot = tokio::select! {
+            biased;
+            () = watch.dead.cancelled() => return Err(dead(false)),
+            slot = turn => slot,
+            () = self.network.interrupted() => {
+                let error = Error { interrupted: true, ..Error::new("interrupted".to_owned(), false) };
+                return Err(Unanswered::Abandoned(error));
+            }
+        };
+        let (sent_at, timeout) = (Instant::now(), timeout.min(watch.allowance(self.network.timeout())));
+        let announce = async {
+            let patience = self.network.timeout() / 6;
+            tokio::time::sleep(patience).await;
+            if watch.should_announce() {
+                tracing::warn!("waiting for {vendor}, which has not answered a request for {patience:.0?}");
+            }
+            watch.dead.cancelled().await;
+        };
+        let result = tokio::select! {
+            result = self.exchange(build(request.timeout(timeout))) => result,
+            () = announce => Err(dead(true)),
+        };
+        match &result {
+            Ok(response) => {
+                watch.answered();
+                tracing::debug!("{vendor} {method} {} -> {}", url.path(), response.status);
+            }
+            Err(Unanswered::TimedOut(_)) => watch.timed_out(sent_at),
+            Err(_) => {}
+        }
+        result
+    }
+
+    async fn exchange(&self, request: RequestBuilder) -> Result<Response, Unanswered> {
         let failed = |error: reqwest::Error| {
             let sent = !error.is_connect() && !error.is_builder();
             let what = if sent { "no reply from" } else { "cannot reach" };
-            Error { message: format!("{what} {}: {}", self.vendor, cause(&error.without_url())), sent }
+            let sort = if error.is_timeout() { Unanswered::TimedOut } else { Unanswered::Lost };
+            sort(Error::new(format!("{what} {}: {}", self.vendor, cause(&error.without_url())), sent))
         };
-        let mut reply = build(request).send().await.map_err(failed)?;
+        let mut reply = request.send().await.map_err(failed)?;
         let mut body = BytesMut::new();
         while let Some(chunk) = reply.chunk().await.map_err(failed)? {
             if body.len() + chunk.len() > LARGEST_REPLY {
@@ -213,7 +302,6 @@ impl Http {
             headers: reply.headers().clone(),
             body: body.freeze(),
         };
-        tracing::debug!("{} {method} {} -> {}", self.vendor, url.path(), response.status);
         if let Some(wait) = quota_spent(&response, IN_FLIGHT - self.slots.available_permits()) {
             self.limiter.pause(wait);
         }
@@ -252,16 +340,13 @@ pub fn escape(text: &str) -> String {
 /// `path` (with any query) appended to `base`, whose own path is kept.
 pub fn join(base: &Url, path: &str) -> Result<Url, Error> {
     Url::parse(&format!("{}{path}", base.as_str().trim_end_matches('/')))
-        .map_err(|error| Error { message: format!("cannot form a URL: {error}"), sent: false })
+        .map_err(|error| Error::new(format!("cannot form a URL: {error}"), false))
 }
 
 /// Headers whose values are kept out of any debug output.
 pub fn secret_headers<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<HeaderMap, Error> {
     let header = |(name, value): (&str, &str)| {
-        let invalid = || Error {
-            message: format!("the header `{name}` has a character that HTTP forbids"),
-            sent: false,
-        };
+        let invalid = || Error::new(format!("the header `{name}` has a character that HTTP forbids"), false);
         let mut value = HeaderValue::from_str(value.trim()).map_err(|_| invalid())?;
         value.set_sensitive(true);
         Ok((HeaderName::try_from(name).map_err(|_| invalid())?, value))

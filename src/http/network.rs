@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use reqwest::header::HOST;
 use reqwest::{Method, RequestBuilder};
+use tokio_util::sync::CancellationToken;
 use url::{Position, Url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -14,6 +15,8 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Network {
     sandbox: Option<Url>,
     unlimited: bool,
+    interrupt: CancellationToken,
+    timeout: Option<Duration>,
     client: Arc<OnceLock<Result<reqwest::Client, String>>>,
 }
 
@@ -26,6 +29,19 @@ impl Network {
     /// For a sandbox that enforces no quotas.
     pub fn without_quotas(self) -> Self {
         Self { unlimited: true, ..self }
+    }
+
+    /// For a run that `interrupt` stops, and whose requests get `timeout` in place of a minute.
+    pub fn for_run(self, interrupt: CancellationToken, timeout: Option<Duration>) -> Self {
+        Self { interrupt, timeout, ..self }
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(REQUEST_TIMEOUT)
+    }
+
+    pub(super) async fn interrupted(&self) {
+        self.interrupt.cancelled().await;
     }
 
     pub fn sandbox_url(&self) -> Option<&Url> {
@@ -51,7 +67,6 @@ impl Network {
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("orgform/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(REQUEST_TIMEOUT)
             .redirect(reqwest::redirect::Policy::none());
         if self.sandbox.is_some() {
             // Loopback needs no trust store, which a bare machine may lack, and must bypass any proxy.

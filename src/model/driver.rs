@@ -85,8 +85,29 @@ pub struct Write {
     /// has an id and the fields as last written.
     pub record: Record,
     pub attachments: Attachments,
-    pub allow_data_loss: bool,
+    pub consent: Consent,
+    /// For a create: the objects to delete in the same request.
+    pub displaces: Vec<RemoteId>,
+    /// For a deployment: see [`super::Resource::keeps_code`].
+    pub keeps_code: bool,
     pub journal: Arc<dyn Journal>,
+}
+
+/// The data that a write may lose, for a driver that learns of a loss only as it writes.
+#[derive(Clone)]
+pub enum Consent {
+    /// That of the fields for which the plan showed a loss.
+    Shown(Vec<String>),
+    Anything,
+}
+
+impl Consent {
+    pub fn covers(&self, field: &str) -> bool {
+        match self {
+            Self::Shown(fields) => fields.iter().any(|shown| shown == field),
+            Self::Anything => true,
+        }
+    }
 }
 
 pub enum Op {
@@ -171,7 +192,8 @@ pub async fn poll<T, F: Future<Output = Result<Option<T>, Error>>, I: Future<Out
     poll_up_to(what, limit, interrupted, check).await?.ok_or_else(|| gave_up(what, limit))
 }
 
-async fn poll_up_to<T, F: Future<Output = Result<Option<T>, Error>>, I: Future<Output = ()>>(
+/// The same, but `None` where the time is up.
+pub async fn poll_up_to<T, F: Future<Output = Result<Option<T>, Error>>, I: Future<Output = ()>>(
     what: &str,
     limit: Duration,
     interrupted: impl Fn() -> I,
@@ -184,6 +206,7 @@ async fn poll_up_to<T, F: Future<Output = Result<Option<T>, Error>>, I: Future<O
             Ok(None) => None,
             Err(error) if error.fault == Fault::Unknown => Some(error),
             Err(error) if error.fault == Fault::Refused => return Err(error.with_fault(Fault::Failed)),
+            Err(error) if error.fault == Fault::Unsent => return Err(Error::interrupted()),
             Err(error) => return Err(error),
         };
         if started.elapsed() >= limit {

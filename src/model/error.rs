@@ -33,6 +33,8 @@ pub enum Fault {
     LosesData,
     /// The user asked to stop.
     Interrupted,
+    /// The same, and the request that it stopped was never sent.
+    Unsent,
     /// State could not be saved, so nothing more may be sent.
     Unsaved,
     /// Another run holds the lease.
@@ -42,6 +44,11 @@ pub enum Fault {
 impl Fault {
     pub fn blocks(self) -> bool {
         matches!(self, Self::Blocked | Self::LosesData)
+    }
+
+    /// Whether the last request is known to have changed nothing.
+    pub fn is_harmless(self) -> bool {
+        matches!(self, Self::Refused | Self::Exists | Self::Unsent) || self.blocks()
     }
 }
 

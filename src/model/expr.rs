@@ -54,6 +54,8 @@ pub enum Expr {
     Sha256(Box<Expr>),
     /// The first 128 bits of that digest, as a decimal number.
     Digits(Box<Expr>),
+    /// The value, or none where it is empty text.
+    NonEmpty(Box<Expr>),
     /// A value that this run cannot have, such as an unset variable. It blocks its resource.
     Unavailable {
         block: Block,
@@ -96,6 +98,9 @@ impl Expr {
             }),
             Self::Sha256(inner) => inner.eval(lookup).map(|value| digest_of(&value, sha256_hex)),
             Self::Digits(inner) => inner.eval(lookup).map(|value| digest_of(&value, sha256_digits)),
+            Self::NonEmpty(inner) => inner
+                .eval(lookup)
+                .map(|value| if value.expose() == "" { Value::plain(Json::Null) } else { value }),
             Self::Unavailable { block, .. } => Err(Missing::Blocked(block.clone())),
         }
     }
@@ -138,6 +143,7 @@ impl Expr {
             Self::Map(entries) => json!({ "keys": entries.keys().collect::<Vec<_>>(), "map": children() }),
             Self::Sha256(_) => json!({ "sha256": children() }),
             Self::Digits(_) => json!({ "digits": children() }),
+            Self::NonEmpty(_) => json!({ "non_empty": children() }),
             Self::Unavailable { .. } => Json::Null,
         }
     }
@@ -147,7 +153,7 @@ impl Expr {
             Self::Value(_) | Self::Ref(_) | Self::Unavailable { .. } => Vec::new(),
             Self::Concat(items) | Self::List(items) => items.iter().collect(),
             Self::Map(entries) => entries.values().collect(),
-            Self::Sha256(inner) | Self::Digits(inner) => vec![inner],
+            Self::Sha256(inner) | Self::Digits(inner) | Self::NonEmpty(inner) => vec![inner],
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
 
-use super::kinds;
+use super::{Record, kinds};
 
 /// Names of fields. A trailing `*` matches any rest, as in `env.*`.
 pub type FieldNames = &'static [&'static str];
@@ -50,12 +50,21 @@ pub struct Description {
     pub code: FieldNames,
     /// Deleting or replacing one loses data.
     pub holds_data: bool,
+    /// The same, but only for one that has any of these fields.
+    pub holds_data_with: FieldNames,
     /// Only the vendor can tell whether an update loses data.
     pub update_may_lose_data: bool,
     /// Why one is never deleted, unless with its parent. Such a kind is also adopted without being asked.
     pub kept: Option<&'static str>,
     /// A replacement is created, and its users moved to it, before the old one goes. Keys always are.
     pub create_first: bool,
+    /// A new one may be meant in place of one that leaves its scope, which then stays until the new one works.
+    pub succeeds: bool,
+    /// A create can delete others of ours in the same request: those in its way, and those that leave and
+    /// agree with it on these fields.
+    pub displaces: Option<FieldNames>,
+    /// The vendor only queues a deletion, so one that is still there may be about to go.
+    pub deletes_later: bool,
     /// Writing one interrupts what other steps talk to, so they all wait for it.
     pub runs_first: bool,
     pub repeat: Repeat,
@@ -108,9 +117,13 @@ impl Description {
         runs_code: false,
         code: &[],
         holds_data: false,
+        holds_data_with: &[],
         update_may_lose_data: false,
         kept: None,
         create_first: false,
+        succeeds: false,
+        displaces: None,
+        deletes_later: false,
         runs_first: false,
         repeat: Repeat::Duplicates,
         batch_by: None,
@@ -190,5 +203,14 @@ impl FromStr for Kind {
         Self::all()
             .find(|kind| kind.name == name)
             .ok_or_else(|| format!("`{name}` is not a kind of resource"))
+    }
+}
+
+impl Description {
+    /// Whether the end of the recorded object loses data. The record may be older than the kind's word on that.
+    pub fn loses_data(&self, record: &Record) -> bool {
+        record.holds_data
+            || self.holds_data
+            || self.holds_data_with.iter().any(|field| record.fields.get(field).is_some())
     }
 }

@@ -19,6 +19,7 @@ mod repair;
 mod resource;
 mod scope;
 mod secrecy;
+pub mod stores;
 pub mod template;
 mod value;
 

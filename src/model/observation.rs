@@ -22,6 +22,24 @@ pub struct Object {
     pub condition: Condition,
     /// Why it could not be deleted now.
     pub undeletable: Option<Block>,
+    /// What an update to the probe's fields would destroy.
+    pub losses: Vec<Loss>,
+}
+
+/// Something that cannot be made again, and that a change of one field destroys.
+#[derive(Debug, Clone)]
+pub struct Loss {
+    pub field: String,
+    /// It completes "this loses", as in `the backups older than 7 days`.
+    pub what: String,
+    /// False where only the write can tell.
+    pub certain: bool,
+}
+
+impl Loss {
+    pub fn of(field: impl Into<String>, what: impl Into<String>) -> Self {
+        Self { field: field.into(), what: what.into(), certain: true }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -45,6 +63,7 @@ impl Object {
             notes: Fields::new(),
             condition: Condition::Sound,
             undeletable: None,
+            losses: Vec::new(),
         }
     }
 }

@@ -1,12 +1,13 @@
 //! What a scope has run, and the rollbacks that hold against its files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::Address;
+use super::kinds::coolify::PIN;
+use super::{Address, Expr};
 
 /// Values of the fields that say which code runs. None is ever sensitive, and null unsets a field.
 pub type Code = BTreeMap<String, Json>;
@@ -29,6 +30,9 @@ pub struct Release {
     pub command: String,
     /// The release that a rollback went back to.
     pub restores: Option<u32>,
+    /// A deployment or a check of its run failed, and none has passed since. No rollback chooses it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
     pub running: BTreeMap<Address, Running>,
 }
 
@@ -61,6 +65,10 @@ pub struct Hold {
     pub release: Option<u32>,
     pub since: Timestamp,
     pub declared: DeclaredVersion,
+    /// Hashes of the values that were rolled back from. A pipeline may ask for those again, through a var
+    /// that the rollback was not given.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub rejected: BTreeSet<String>,
 }
 
 /// Hashes of what the files say about some fields.
@@ -80,10 +88,19 @@ impl DeclaredVersion {
 }
 
 impl Hold {
+    /// The fields to set. A held image never takes the pin of the declared one.
+    pub fn imposed(&self) -> impl Iterator<Item = (String, Expr)> {
+        let unpinned = self.fields.contains_key("image").then(|| (PIN.to_owned(), Json::Null));
+        unpinned.into_iter().chain(self.fields.clone()).map(|(field, value)| (field, value.into()))
+    }
+
     /// Such as ``held at `image: web:1` by a rollback to release 3``.
     pub fn describe(&self) -> String {
-        let texts =
-            self.fields.iter().filter_map(|(field, value)| Some(format!("{field}: {}", value.as_str()?)));
+        let texts = self
+            .fields
+            .iter()
+            .filter(|(field, _)| *field != PIN)
+            .filter_map(|(field, value)| Some(format!("{field}: {}", value.as_str()?)));
         let release = self.release.map(|number| format!(" to release {number}")).unwrap_or_default();
         format!("held at `{}` by a rollback{release}", texts.collect::<Vec<_>>().join(", "))
     }
@@ -94,15 +111,18 @@ impl Releases {
         self.log.iter().find(|release| release.number == number)
     }
 
-    /// The release before the one that runs. A rollback counts as the release that it restored, so
-    /// that a second one goes further back rather than undoing the first.
-    pub fn previous(&self) -> Option<&Release> {
-        let mut earlier = self.log.iter().rev();
-        let mut current = earlier.next()?;
-        while let Some(restored) = current.restores {
-            current = earlier.find(|release| release.number == restored)?;
-        }
-        earlier.next()
+    /// The releases before the one that runs, latest first. A rollback counts as the release that it
+    /// restored, so that a second one goes further back rather than undoing the first.
+    pub fn earlier(&self) -> impl Iterator<Item = &Release> {
+        let mut log = self.log.iter().rev();
+        let mut current = log.next();
+        std::iter::from_fn(move || {
+            while let Some(restored) = current?.restores {
+                current = log.find(|release| release.number == restored);
+            }
+            current = log.next();
+            current
+        })
     }
 }
 

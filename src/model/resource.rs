@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::{
-    Address, Edges, Expr, Fields, Lookup, Missing, Record, Ref, RemoteId, ScopeName, Span, Value, names_field,
+    Address, Edges, Expr, FieldNames, Fields, Lookup, Missing, Record, Ref, RemoteId, ScopeName, Span, Value,
+    names_field,
 };
 
 /// Local files by name. A digest covers them only through a field that holds their hash.
@@ -23,8 +26,9 @@ pub struct Resource {
     pub edges: Edges,
     /// Outputs that must be there before a write, though no field holds them.
     pub gates: Vec<Ref>,
-    /// For a way in, the output without which it can be written but leads nowhere.
-    pub works_once: Option<Box<Ref>>,
+    pub succeeds: Option<Box<Succession>>,
+    /// It starts as the kind's description has it.
+    pub create_first: bool,
     /// The guards whose decision this one replaces. It is written only once all that is leaving them has left.
     pub overrides: Vec<Address>,
     pub needs_running: Option<Box<Readiness>>,
@@ -33,6 +37,8 @@ pub struct Resource {
     pub adoptee: Option<RemoteId>,
     /// Fields that keep their recorded value: remote names that cannot follow a rename.
     pub sticky: Vec<String>,
+    /// Fields that hold a default which the files do not spell out.
+    pub implied: Vec<String>,
     /// These two add to what the kind's description says.
     pub replaces: Vec<String>,
     pub holds_data: bool,
@@ -46,6 +52,19 @@ pub struct Resource {
     pub code: BTreeSet<String>,
     /// The only fields that may be written, where the others merely repeat its record.
     pub confined_to: Option<BTreeSet<String>>,
+    /// For a deployment: it runs the code that runs now, though a branch may have moved on.
+    pub keeps_code: bool,
+}
+
+/// How a resource takes over from those of its kind that leave its scope. They stay until it works.
+#[derive(Debug, Clone, Default)]
+pub struct Succession {
+    /// The fields on which the two must agree.
+    pub sharing: FieldNames,
+    /// What it needs besides, in order to answer under its name. Its own deployments count anyway.
+    pub with: Vec<Address>,
+    /// The output without which it can be written, but leads nowhere.
+    pub once: Option<Ref>,
 }
 
 /// What a write needs of running containers, which would be harmed by it if they were deployed without `field`.
@@ -61,6 +80,8 @@ impl Resource {
     pub fn new(address: Address, declared: impl Into<String>, span: &Span) -> Self {
         Self {
             holds_data: address.kind.holds_data,
+            succeeds: address.kind.succeeds.then(Box::default),
+            create_first: address.kind.create_first,
             address,
             declared: declared.into(),
             span: span.clone(),
@@ -68,18 +89,19 @@ impl Resource {
             attachments: Attachments::new(),
             edges: Edges::default(),
             gates: Vec::new(),
-            works_once: None,
             overrides: Vec::new(),
             needs_running: None,
             renamed_from: None,
             adoptee: None,
             sticky: Vec::new(),
+            implied: Vec::new(),
             replaces: Vec::new(),
             renew_after: None,
             caution: None,
             on_demand: false,
             code: BTreeSet::new(),
             confined_to: None,
+            keeps_code: false,
         }
     }
 
@@ -95,6 +117,11 @@ impl Resource {
     pub fn after(mut self, others: impl IntoIterator<Item = Address>) -> Self {
         self.edges.after.extend(others);
         self
+    }
+
+    pub fn succeeding(mut self, succession: Succession) -> Self {
+        self.edges.uses.extend(succession.once.iter().map(|once| once.address.clone()));
+        Self { succeeds: Some(Box::new(succession)), ..self }
     }
 
     pub fn fed_by(mut self, feeders: impl IntoIterator<Item = Address>) -> Self {
@@ -117,6 +144,10 @@ impl Resource {
 
     pub fn forces_replacement(&self, field: &str) -> bool {
         names_field(self.address.kind.replaces, field) || names_field(&self.replaces, field)
+    }
+
+    pub fn is_due(&self, record: &Record, now: Timestamp) -> bool {
+        self.renew_after.is_some_and(|limit| now.duration_since(record.created_at).unsigned_abs() >= limit)
     }
 
     pub fn may_write(&self, field: &str) -> bool {

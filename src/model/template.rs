@@ -109,6 +109,10 @@ impl Template {
         entries(&self.tree["Resources"]).any(|(_, resource)| resource["Type"] == kind)
     }
 
+    pub fn has_transform(&self) -> bool {
+        !self.tree["Transform"].is_null() || self.tree["Resources"].to_string().contains("\"Fn::Transform\"")
+    }
+
     /// Where in a CDK app the resource was made.
     pub fn construct_path(&self, resource: &str) -> Option<&str> {
         self.tree["Resources"][resource]["Metadata"]["aws:cdk:path"].as_str()

@@ -46,17 +46,17 @@ impl<'a> Planner<'a> {
             ));
         };
         let changes = changes(case.resource, &case.wanted, Some(live), case.record);
-        let age = self.inputs.now.duration_since(record.created_at).unsigned_abs();
         let (reason, unless_same) = match &live.condition {
             _ if case.forced => (Some("asked for"), None),
             Condition::Defunct(reason) => (Some(reason.as_str()), None),
-            _ if case.resource.renew_after.is_some_and(|limit| age >= limit) => {
-                (Some("it is due for renewal"), None)
-            }
+            _ if case.resource.is_due(record, self.inputs.now) => (Some("it is due for renewal"), None),
             _ if changes.iter().any(|change| change.forces_replacement) => (None, Some(live)),
             _ => return Ok(self.in_place(case, live, changes)),
         };
-        if record.holds_data {
+        if address.kind.role == Role::Secret && (record.holds_data || case.resource.holds_data) {
+            let hint = "if nothing is encrypted with it, apply `holds_data: false` first";
+            return Err(Block::new("this secret has `holds_data`, so it is never rotated", hint));
+        } else if record.holds_data {
             let hint = "undo the change, or give its issuer an `update` request";
             return Err(Block::new("revoking this key would lose data, so it is never rotated", hint));
         }

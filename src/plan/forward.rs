@@ -6,7 +6,7 @@ use super::order::Node;
 use super::outlook::{Outlook, Present, Stability, not_applied};
 use super::{Action, Planner, Step, Work, feeds, fingerprint};
 use crate::model::{
-    Address, Block, Claim, Condition, Evaluated, Missing, Object, Observation, Obstacle, Phase, Record,
+    Address, Block, Claim, Condition, Evaluated, Loss, Missing, Object, Observation, Obstacle, Phase, Record,
     Resource, Role, names_field,
 };
 
@@ -34,7 +34,11 @@ impl Case<'_> {
         if let Condition::Unfinished(reason) = &live.condition {
             step.reason = Some(reason.clone());
         }
-        if self.resource.address.kind.update_may_lose_data && !step.changes.is_empty() {
+        let changed = |loss: &&Loss| step.changes.iter().any(|change| change.field == loss.field);
+        step.losses = live.losses.iter().filter(changed).cloned().collect();
+        if !step.losses.is_empty() {
+            step.data_loss = Some(true);
+        } else if self.resource.address.kind.update_may_lose_data && !step.changes.is_empty() {
             step.data_loss = None;
         }
         step
@@ -120,6 +124,9 @@ impl<'a> Planner<'a> {
             let block = case.identity.ours.and_then(|live| live.undeletable.clone());
             self.nodes.add_removal(Node { block, ..Node::new(Step { shown: false, ..first }) });
         }
+        if matches!(node.step.work, Work::Supersede { .. }) && address.kind.role == Role::Object {
+            self.hold(case);
+        }
         self.nodes.add_forward(node);
     }
 
@@ -134,7 +141,8 @@ impl<'a> Planner<'a> {
             Missing::Blocked(block) => Some(block),
             Missing::Unknown => None,
         });
-        let mut elsewhere = case.resource.edges.structural().filter(|needed| !self.covers(needed));
+        let mut elsewhere =
+            case.resource.edges.structural().filter(|it| it.kind.role != Role::Lookup && !self.covers(it));
         withheld.next().or_else(|| elsewhere.find(|needed| self.applied(needed).is_none()).map(not_applied))
     }
 

@@ -30,8 +30,17 @@ fn pick(kind: Kind, record: Option<&Record>, objects: &[&Object]) -> Option<usiz
     let first = |test: &dyn Fn(&Object) -> bool| objects.iter().position(|object| test(object));
     // Where the id is a name, someone else's object may have come to bear it.
     let recorded = |object: &Object| {
-        record.is_some_and(|record| record.id.as_ref() == Some(&object.id))
-            && !matches!(object.claim, Claim::Other(_))
+        record.is_some_and(|record| {
+            // Renames that were cut short may have left it with the mark of any of their keys.
+            let is_theirs = |owner: &str| {
+                record
+                    .moved_from
+                    .as_ref()
+                    .is_none_or(|old| owner.split('/').nth(1) != Some(old.scope.as_str()))
+            };
+            record.id.as_ref() == Some(&object.id)
+                && !matches!(&object.claim, Claim::Other(owner) if is_theirs(owner))
+        })
     };
     if kind.role == Role::Lookup {
         return first(&|_| true);
@@ -78,9 +87,11 @@ pub(super) fn lost_scopes(
 ) -> BTreeSet<ScopeName> {
     let stored = records.keys().filter(|address| address.kind.needs_intent());
     let known: BTreeSet<&ScopeName> = stored.map(|address| &address.scope).collect();
+    // What was adopted keeps its mark after a destroy.
+    let was_made = |object: &Object| matches!(object.claim, Claim::Ours { adopted: false, .. });
     observed
         .iter()
-        .filter(|(address, seen)| !known.contains(&address.scope) && seen.objects.iter().any(is_marked))
+        .filter(|(address, seen)| !known.contains(&address.scope) && seen.objects.iter().any(was_made))
         .map(|(address, _)| address.scope.clone())
         .collect()
 }

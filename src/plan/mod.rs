@@ -7,9 +7,10 @@
 mod credential;
 mod diff;
 mod digest;
+mod exposure;
 mod fingerprint;
 mod forward;
-mod gaps;
+mod graph;
 mod identify;
 mod lessons;
 mod moves;
@@ -20,6 +21,7 @@ mod outlook;
 mod relations;
 mod removal;
 mod step;
+mod succession;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -29,7 +31,7 @@ pub use diff::{Change, Target, changes, changes_mark};
 pub use digest::Digest;
 pub use fingerprint::{feeds, fingerprint};
 pub use identify::identify;
-pub use moves::apply_renames;
+pub use moves::{apply_renames, revive};
 pub use outcome::{Outcome, Progress};
 pub use step::{Action, Blocked, Delivery, Kept, Plan, Step, Warning, Work};
 
@@ -49,6 +51,8 @@ pub struct Request {
     pub unchecked: BTreeSet<ScopeName>,
     pub destroy: bool,
     pub adopt: bool,
+    /// Rebuild state that is lost from the marks on live objects.
+    pub recover: bool,
     /// Keys and secrets to replace, and other resources to write though nothing differs.
     pub force: BTreeSet<Address>,
     /// Revoke a forced key before minting its successor.
@@ -58,7 +62,7 @@ pub struct Request {
     pub only: Option<BTreeSet<Address>>,
 }
 
-/// Any but the first changes only which code runs, and creates and deletes nothing.
+/// Any but the first does one thing, and leaves all else as state has it.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Purpose {
     #[default]
@@ -67,6 +71,8 @@ pub enum Purpose {
     Rollback(Rollback),
     /// Of the app, service or stack with this key, or of all.
     Restart(Option<String>),
+    /// Of what is forced.
+    Rotate,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -168,7 +174,9 @@ impl<'a> Planner<'a> {
         let Inputs { desired, request, .. } = *self.inputs;
         for scope in request.scopes.iter().filter(|scope| !request.covers(desired, scope)) {
             let block = Block::new(
-                format!("`{scope}` has state but no file, so nothing of it is changed or deleted"),
+                format!(
+                    "`{scope}` has state but its file is missing or empty, so nothing of it is changed or deleted"
+                ),
                 format!("restore orgs/{scope}.yaml, or run `orgform destroy {scope}`"),
             );
             let address = Address::new(scope, &SCOPE, scope.as_str());
@@ -184,20 +192,28 @@ impl<'a> Planner<'a> {
         scopes.filter(|scope| request.destroy || !desired.unprotected.contains(scope)).collect()
     }
 
+    /// State that is merely elsewhere looks the same as state that is lost, and a recovery revokes its keys.
+    fn stateless(&self) -> Option<Block> {
+        let lost: Vec<&str> = self.lost.iter().map(ScopeName::as_str).collect();
+        (!lost.is_empty() && !self.inputs.request.recover).then(|| {
+            Block::new(
+                format!("there is no state for what the vendors hold of {}", lost.join(", ")),
+                "check `state` in platform.yaml and restore any backup; only if it is lost for good, add --recover",
+            )
+        })
+    }
+
     /// What forbids the whole plan, whatever the user consents to.
     fn refusals(&self, plan: &Plan) -> Vec<Block> {
         let Inputs { records, request, .. } = *self.inputs;
         let protected = &plan.protected;
         let lift = |scope: &ScopeName| format!("apply `protect: false` to `{scope}` first");
         if !request.destroy {
-            return plan
-                .losses()
-                .filter(|step| protected.contains(&step.address.scope))
-                .map(|step| {
-                    let reason = format!("{} would lose data, and its scope is protected", step.address);
-                    Block::new(reason, lift(&step.address.scope))
-                })
-                .collect();
+            let losses = plan.losses().filter(|step| protected.contains(&step.address.scope)).map(|step| {
+                let reason = format!("{} would lose data, and its scope is protected", step.address);
+                Block::new(reason, lift(&step.address.scope))
+            });
+            return losses.chain(self.stateless()).collect();
         }
         let selected = protected.iter().filter(|scope| request.scopes.contains(scope));
         let mut refusals: Vec<Block> =

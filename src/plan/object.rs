@@ -34,8 +34,17 @@ impl<'a> Planner<'a> {
             let reason = format!("another object ({}) is where this one is to go", other.id);
             return Err(Block::new(reason, "remove or rename that one first"));
         }
-        let defunct =
-            if let Condition::Defunct(reason) = &live.condition { Some(reason.clone()) } else { None };
+        let holds_data = case.record.map_or(case.resource.holds_data, |record| kind.loses_data(record));
+        let is_doomed =
+            kind.deletes_later && case.record.is_some_and(|record| record.phase == Phase::Deleting);
+        let defunct = match &live.condition {
+            Condition::Defunct(reason) => Some(reason.clone()),
+            // The driver of one that holds data has waited to see whether it goes.
+            _ if is_doomed && !holds_data => {
+                Some("an earlier run may have asked for its deletion".to_owned())
+            }
+            _ => None,
+        };
         let forcing = changes.iter().find(|change| change.forces_replacement);
         if forcing.is_none() && defunct.is_none() {
             return Ok(self.in_place(case, live, changes));
@@ -49,12 +58,14 @@ impl<'a> Planner<'a> {
                 ),
             ));
         }
-        let work = if kind.create_first && defunct.is_none() {
-            Work::Supersede { unless_same: None }
-        } else {
-            Work::Create
+        if let Some(reason) = defunct.as_ref().filter(|_| case.is_adopted(live)) {
+            return Err(beyond_repair(live, reason));
+        }
+        let work = match &live.undeletable {
+            _ if !case.resource.create_first || defunct.is_some() => Work::Create,
+            Some(block) => return Err(block.clone()),
+            None => Work::Supersede { unless_same: None },
         };
-        let holds_data = case.record.map_or(case.resource.holds_data, |record| record.holds_data);
         let data_loss = Some(holds_data && defunct.is_none());
         Ok(Some(Step { data_loss, reason: defunct, ..case.step(Action::Replace, work, changes) }))
     }
@@ -92,6 +103,13 @@ impl<'a> Planner<'a> {
         if !self.inputs.request.adopt && case.resource.address.kind.kept.is_none() {
             let reason = format!("an object that orgform does not own is in the way ({})", live.id);
             return Err(Block::new(reason, "apply with --adopt to manage it, or remove it"));
+        }
+        if let Condition::Defunct(reason) = &live.condition {
+            return Err(beyond_repair(live, reason));
+        }
+        if let Some(field) = case.resource.implied.iter().find(|field| live.hidden.contains(*field)) {
+            let reason = format!("`{field}` of {} cannot be read, and adopting would reset it", live.id);
+            return Err(Block::new(reason, "declare it with its present value"));
         }
         let changes = changes(case.resource, &case.wanted, Some(live), None);
         if let Some(change) = changes.iter().find(|change| change.forces_replacement) {
@@ -158,4 +176,11 @@ impl<'a> Planner<'a> {
             expr.constant().is_some_and(|to| record.fields.get(field).is_some_and(|at| *at != to))
         })
     }
+}
+
+fn beyond_repair(live: &Object, reason: &str) -> Block {
+    Block::new(
+        format!("{} could only be deleted, since {reason}, and orgform did not make it", live.id),
+        "save what it holds and delete it by hand, then apply again",
+    )
 }

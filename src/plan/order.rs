@@ -1,20 +1,15 @@
 //! Joins the steps into one graph, spreads blocks along it, and lists what can run.
-//!
-//! Creates and updates follow the declared edges, which have no cycle. Deletions follow the
-//! recorded edges backwards, and the two sets together can have one: an app is replaced while a
-//! variable in it is removed, say. So edges are ranked, and one that would close a cycle with
-//! those ranked above it is left out.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap};
 
 use petgraph::Direction::{Incoming, Outgoing};
-use petgraph::algo::{has_path_connecting, tarjan_scc};
-use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::graph::NodeIndex;
 
+use super::graph::{Edge, Graph, Rank, acyclic};
 use super::outlook::Outlook;
 use super::{Action, Blocked, Delivery, Plan, Planner, Step, Work};
-use crate::model::{Address, Block, Phase, Readiness, Role};
+use crate::model::{Address, Block, Phase, Role};
 
 pub(super) struct Node {
     pub step: Step,
@@ -38,9 +33,9 @@ impl Node {
 /// An address has at most one node of each sort.
 #[derive(Default)]
 pub(super) struct Nodes {
-    all: Vec<Node>,
-    forward: BTreeMap<Address, usize>,
-    removal: BTreeMap<Address, usize>,
+    pub all: Vec<Node>,
+    pub forward: BTreeMap<Address, usize>,
+    pub removal: BTreeMap<Address, usize>,
     retirement: BTreeMap<Address, usize>,
 }
 
@@ -65,33 +60,15 @@ impl Nodes {
     }
 
     /// The steps that make an address as declared, or take it away.
-    fn settling(&self, address: &Address) -> impl Iterator<Item = usize> {
+    pub fn settling(&self, address: &Address) -> impl Iterator<Item = usize> {
         self.forward.get(address).into_iter().chain(self.removal.get(address)).copied()
     }
 }
 
-/// From the strongest to the weakest.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Rank {
-    /// Declared edges, and the two halves of a replacement.
-    Needed,
-    /// An object goes with its parent, or leaves a place that another takes.
-    Vacated,
-    /// What needs an object is deleted before it.
-    Reversed,
-    /// What merely used an object has stopped doing so.
-    Released,
-    /// The old half of a replacement stays for as long as it can.
-    Delayed,
-}
-
-/// The first node runs before the second.
-type Edge = (Rank, usize, usize);
-type Graph = DiGraph<(), ()>;
-
 impl Planner<'_> {
     pub(super) fn into_plan(mut self) -> Plan {
-        let mut edges = self.forward_edges();
+        let mut edges = self.successions();
+        edges.extend(self.forward_edges());
         let riders = self.riders();
         edges.extend(self.removal_edges(&riders));
         edges.extend(self.retirement_edges());
@@ -104,7 +81,6 @@ impl Planner<'_> {
         edges.extend(self.interruptions_first(&edges));
         let graph = acyclic(self.nodes.all.len(), edges);
         self.spread_blocks(&graph, &riders);
-        self.warnings.extend(self.gaps(&self.nodes.all));
 
         let order = self.listing(&graph);
         let runnable = order.iter().filter(|node| self.nodes.all[**node].block.is_none());
@@ -249,67 +225,6 @@ impl Planner<'_> {
         edges
     }
 
-    /// What leaves a guard is still behind it until its own step is done.
-    fn leavers_before_overrides(&self) -> Vec<Edge> {
-        let mut edges = Vec::new();
-        for (address, &node) in &self.nodes.forward {
-            for guard in self.wanted(address).into_iter().flat_map(|resource| &resource.overrides) {
-                let leaves =
-                    |user: &&Address| self.wanted(user).is_none_or(|it| !it.edges.after.contains(guard));
-                let leavers = self.users_of(guard).filter(leaves).flat_map(|user| self.nodes.settling(user));
-                edges.extend(leavers.map(|leaver| (Rank::Vacated, leaver, node)));
-            }
-        }
-        edges
-    }
-
-    /// Puts a write after the deployments that are not ready for it.
-    fn readiness(&mut self) -> Vec<Edge> {
-        let mut edges = Vec::new();
-        for (address, node) in self.nodes.forward.clone() {
-            let needs = self.wanted(&address).and_then(|resource| resource.needs_running.as_deref());
-            let Some(Readiness { field, deployment }) = needs else { continue };
-            let is_ready = |it: &Address| self.applied(it).map(|record| record.fields.get(field).is_some());
-            let step = |it: &Address| self.nodes.forward.get(it).copied();
-            if let Some(deployment) = deployment {
-                let is_second = is_ready(deployment) == Some(true);
-                let edge = |other| {
-                    if is_second { (Rank::Vacated, node, other) } else { (Rank::Vacated, other, node) }
-                };
-                edges.extend(step(deployment).map(edge));
-                continue;
-            }
-            let all =
-                self.inputs.desired.resources.values().filter(|it| it.address.kind.role == Role::Deployment);
-            let unready =
-                all.filter(|it| it.fields.contains_key(*field) && is_ready(&it.address) == Some(false));
-            let (planned, elsewhere): (Vec<_>, Vec<_>) =
-                unready.map(|it| &it.address).partition(|it| step(it).is_some());
-            edges.extend(planned.into_iter().filter_map(step).map(|first| (Rank::Needed, first, node)));
-            if let Some(first) = elsewhere.first() {
-                let hint =
-                    format!("run `orgform apply {} {}`, or apply all scopes", address.scope, first.scope);
-                let block = Block::new(format!("{first} must be deployed again first"), hint);
-                self.nodes.all[node].block.get_or_insert(block);
-            }
-        }
-        edges
-    }
-
-    /// A step that is blocked interrupts nothing, so nothing waits for it. Nor can it for one that must wait itself.
-    fn interruptions_first(&self, edges: &[Edge]) -> Vec<Edge> {
-        let Nodes { all, forward, .. } = &self.nodes;
-        let interrupts =
-            |(address, node): &(&Address, &usize)| address.kind.runs_first && all[**node].block.is_none();
-        let Some((_, &first)) = forward.iter().find(interrupts) else { return Vec::new() };
-        let needed = edges.iter().filter(|(rank, ..)| *rank == Rank::Needed);
-        let preceded: BTreeSet<usize> = needed.map(|(_, _, second)| *second).collect();
-        (0..all.len())
-            .filter(|node| !preceded.contains(node) && !preceded.contains(&first))
-            .map(|node| (Rank::Needed, first, node))
-            .collect()
-    }
-
     /// Ties the platform's first steps to the orgs' last.
     fn orgs_before_platform(&self, edges: &[Edge]) -> Vec<Edge> {
         if !self.inputs.request.destroy {
@@ -396,36 +311,4 @@ impl Planner<'_> {
         };
         keys.filter_map(delivery).collect()
     }
-}
-
-fn acyclic(nodes: usize, mut edges: Vec<Edge>) -> Graph {
-    edges.sort_unstable();
-    let mut seen = BTreeSet::new();
-    edges.retain(|(_, first, second)| first != second && seen.insert((*first, *second)));
-    let build = |edges: &[Edge]| {
-        let mut graph = Graph::with_capacity(nodes, edges.len());
-        for _ in 0..nodes {
-            graph.add_node(());
-        }
-        graph.extend_with_edges(
-            edges.iter().map(|(_, first, second)| (NodeIndex::new(*first), NodeIndex::new(*second))),
-        );
-        graph
-    };
-    // Only an edge within a knot can close a cycle, so only those need the slow check.
-    let mut knot = vec![0; nodes];
-    for (number, members) in tarjan_scc(&build(&edges)).into_iter().enumerate() {
-        members.into_iter().for_each(|member| knot[member.index()] = number);
-    }
-    let (doubtful, mut safe): (Vec<Edge>, Vec<Edge>) =
-        edges.into_iter().partition(|(_, first, second)| knot[*first] == knot[*second]);
-    let mut knots = build(&[]);
-    for (rank, first, second) in doubtful {
-        let (from, to) = (NodeIndex::new(first), NodeIndex::new(second));
-        if !has_path_connecting(&knots, to, from, None) {
-            knots.add_edge(from, to, ());
-            safe.push((rank, first, second));
-        }
-    }
-    build(&safe)
 }

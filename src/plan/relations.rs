@@ -35,7 +35,9 @@ impl<'a> Relations<'a> {
         let users = self.users.get_or_init(|| {
             let Inputs { desired, records, request, .. } = *self.inputs;
             let declared = request.wanted(desired).map(|resource| (&resource.address, &resource.edges));
-            let recorded = records.iter().map(|(address, record)| (address, &record.edges));
+            let recorded = records.iter().flat_map(|(address, record)| {
+                std::iter::once(record).chain(&record.retiring).map(move |each| (address, &each.edges))
+            });
             let mut users = HashMap::<_, BTreeSet<_>>::new();
             for (user, edges) in declared.chain(recorded) {
                 for used in edges.all() {

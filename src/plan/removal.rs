@@ -28,6 +28,15 @@ impl<'a> Planner<'a> {
                 }
                 None => self.removal(address, record),
             };
+            let is_lost_key = address.kind.role == Role::Secret && node.step.data_loss == Some(true);
+            let stays = |data: &&&Address| data.scope == address.scope && data.kind.holds_data;
+            if let Some(data) = is_lost_key.then(|| kept.keys().find(stays)).flatten() {
+                let save = format!("orgform output {} secrets.{} --reveal", address.scope, address.name);
+                self.warn(
+                    address,
+                    format!("{data} is kept, and may need this secret: save it with `{save}`"),
+                );
+            }
             self.nodes.add_removal(node);
         }
     }
@@ -83,7 +92,7 @@ impl<'a> Planner<'a> {
 
     fn removal(&mut self, address: &'a Address, record: &'a Record) -> Node {
         let mut step = Step::new(address, Action::Delete, Work::Remove { superseded: false });
-        step.data_loss = Some(record.holds_data);
+        step.data_loss = Some(address.kind.loses_data(record));
         if let Some(Obstacle::Unreadable(block)) =
             self.inputs.observed.get(address).and_then(|seen| seen.obstacle.as_ref())
         {

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Change, Lessons};
-use crate::model::{Address, Block, Object, ScopeName};
+use crate::model::{Address, Block, Error, Loss, Object, Ref, RemoteId, ScopeName};
 
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
     /// In an order in which they can run.
     pub steps: Vec<Step>,
     pub blocked: Vec<Blocked>,
+    /// Each read that failed, with the scopes that it was for. What it was about has no step.
+    pub unread: Vec<(BTreeSet<ScopeName>, Error)>,
     pub kept: Vec<Kept>,
     pub warnings: Vec<Warning>,
     /// Why the plan may not be applied at all.
@@ -100,6 +102,12 @@ pub struct Step {
     pub reason: Option<String>,
     /// `None` where only the vendor can tell.
     pub data_loss: Option<bool>,
+    /// What an update loses.
+    pub losses: Vec<Loss>,
+    /// Outputs that must be there when it runs, or else it is blocked.
+    pub gates: Vec<Ref>,
+    /// For a create: the objects that go in the same request.
+    pub displaces: Vec<RemoteId>,
     /// The declared field that this serves.
     pub declared: Option<String>,
 }
@@ -115,6 +123,9 @@ impl Step {
             changes: Vec::new(),
             reason: None,
             data_loss: Some(false),
+            losses: Vec::new(),
+            gates: Vec::new(),
+            displaces: Vec::new(),
             declared: None,
         }
     }

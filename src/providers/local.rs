@@ -41,11 +41,9 @@ impl Single for Secrets {
     }
 
     async fn read(&self, _: &Memo, probe: &Probe) -> Result<Observation, Error> {
-        let renamed = probe.record.as_ref().is_some_and(|record| record.moved_from.is_some());
-        if probe.fields.get("generate").is_some() || renamed {
-            return Ok(recorded(probe));
-        }
-        Ok(recorded(probe).unwritable(supplied(&probe.address)))
+        let seen = recorded(probe);
+        let is_missing = seen.objects.is_empty() && probe.fields.get("generate").is_none();
+        Ok(if is_missing { seen.unwritable(supplied(&probe.address)) } else { seen })
     }
 
     async fn write(&self, write: &Write) -> Result<Written, Error> {

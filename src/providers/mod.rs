@@ -6,6 +6,7 @@ mod coolify;
 pub mod import;
 mod issuer;
 mod local;
+mod registry;
 mod settings;
 mod zitadel;
 
@@ -27,6 +28,7 @@ pub enum Connection {
     Coolify(Arc<coolify::Client>, Network),
     Zitadel(Arc<zitadel::Api>),
     Aws(Arc<aws::Aws>),
+    Registry(Box<registry::Registries>),
     Issuer(Network),
     Local,
 }
@@ -39,6 +41,7 @@ impl Connection {
             "coolify" => Self::Coolify(coolify::Client::new(settings)?.into(), settings.network.clone()),
             "zitadel" => Self::Zitadel(zitadel::Api::new(settings)?.into()),
             "aws" => Self::Aws(aws::Aws::connect(settings).await?.into()),
+            "registry" => Self::Registry(registry::Registries::new(settings).into()),
             "issuer" => Self::Issuer(settings.network.clone()),
             _ => Self::Local,
         })
@@ -50,6 +53,7 @@ impl Connection {
             Self::Coolify(client, network) => coolify::drivers(client, &network),
             Self::Zitadel(api) => zitadel::drivers(&api),
             Self::Aws(aws) => aws::drivers(aws),
+            Self::Registry(registries) => vec![registries],
             Self::Issuer(network) => issuer::drivers(&network),
             Self::Local => local::drivers(),
         }
@@ -62,6 +66,7 @@ impl Connection {
             Self::Coolify(client, _) => coolify::examine(client).await,
             Self::Zitadel(api) => zitadel::examine(api).await,
             Self::Aws(aws) => aws::examine(aws, resources).await,
+            Self::Registry(registries) => Ok(registries.examine(resources).await),
             Self::Issuer(_) => Ok(vec![Check::open(
                 "the right to mint and revoke is not proved, since no read shows it",
                 "check that each issuer's `headers` allow all of its requests",
@@ -104,6 +109,13 @@ pub fn accounts(settings: &Settings) -> Vec<(&'static str, String)> {
 
 impl From<http::Error> for Error {
     fn from(error: http::Error) -> Self {
+        if error.interrupted {
+            return Self::interrupted().with_fault(if error.sent {
+                Fault::Interrupted
+            } else {
+                Fault::Unsent
+            });
+        }
         Self::of(if error.sent { Fault::Unknown } else { Fault::Refused }, error.message)
             .hint("check the URL and the network, then run the command again")
     }

@@ -17,6 +17,8 @@ pub struct Settings {
     pub zitadel_url: Option<String>,
     /// The providers that the platform itself serves, whose credentials may not exist yet.
     pub hosted: Vec<&'static str>,
+    /// No registry is worth asking, as in a sandbox that holds no image.
+    pub no_registries: bool,
 }
 
 impl Settings {

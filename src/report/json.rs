@@ -23,6 +23,11 @@ pub fn plan(report: &Report<'_>) -> Json {
             "digest": report.digest.steps.get(place),
         });
         let outcome = results.get(number).map(|(_, outcome)| *outcome);
+        let losses = step
+            .losses
+            .iter()
+            .map(|loss| json!({ "field": loss.field, "what": loss.what, "certain": loss.certain }));
+        add(&mut json, "losses", (!step.losses.is_empty()).then(|| losses.collect::<Json>()));
         add(&mut json, "reason", step.reason.as_deref());
         add(&mut json, "declared", step.declared.as_deref());
         add(&mut json, "result", outcome.map(Outcome::as_str));

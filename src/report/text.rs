@@ -42,8 +42,14 @@ pub(super) fn planned(report: &Report<'_>) -> String {
         .collect();
     counts.extend(counted(report.plan.blocked.len(), "blocked"));
     counts.extend(counted(report.plan.losses().count(), "with data loss"));
+    counts.extend(unread(report));
     let nothing = if report.destroy { "nothing to destroy" } else { "no changes" };
     summary(report, "Plan", &counts, nothing)
+}
+
+fn unread(report: &Report<'_>) -> Option<String> {
+    let all: BTreeSet<&ScopeName> = report.plan.unread.iter().flat_map(|(scopes, _)| scopes).collect();
+    scopes(all.into_iter()).map(|scopes| format!("{scopes} not wholly read"))
 }
 
 pub(super) fn unchecked(report: &Report<'_>) -> Option<String> {
@@ -101,6 +107,7 @@ pub(super) fn applied(report: &Report<'_>) -> String {
     counts.extend(counted(with("failed").count(), "failed"));
     counts.extend(counted(with("skipped").count(), "skipped"));
     counts.extend(counted(report.blocked().len(), "blocked"));
+    counts.extend(unread(report));
     summary(report, if report.destroy { "Destroy" } else { "Apply" }, &counts, "no changes")
 }
 
@@ -132,6 +139,9 @@ pub(super) fn step_lines(step: &Step, longest: usize, width: Option<usize>) -> S
     let mut title = clean(&step.address.local());
     title.extend(step.reason.iter().map(|reason| format!("  {}", paint(DIM, format!("({reason})")))));
     match step.data_loss {
+        Some(true) if !step.losses.is_empty() && step.losses.iter().all(|loss| !loss.certain) => {
+            title += &format!("  {}", paint(BAD, "may lose data"));
+        }
         Some(true) => title += &format!("  {}", paint(BAD, "loses data")),
         None => title += &format!("  {}", paint(DIM, "(checked for data loss at apply)")),
         Some(false) => {}
@@ -154,7 +164,12 @@ pub(super) fn step_lines(step: &Step, longest: usize, width: Option<usize>) -> S
             }
         }
     };
-    hanging(&lead, &title, 12, width) + &shown.iter().map(line).collect::<String>()
+    let losses = step.losses.iter().map(|loss| {
+        let lead =
+            format!("{:FIELD_INDENT$}{} ", "", paint(BAD, if loss.certain { "loses" } else { "may lose" }));
+        hanging(&lead, &clean(&loss.what), FIELD_INDENT + 2, width)
+    });
+    hanging(&lead, &title, 12, width) + &shown.iter().map(line).chain(losses).collect::<String>()
 }
 
 fn change_text(action: Action, change: &Change, longest: usize) -> String {

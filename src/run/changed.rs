@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
 use super::Workspace;
@@ -9,12 +10,23 @@ use crate::model::{Address, Desired, Error, Record, Records, Ref, Resource, Role
 use crate::state::Documents;
 
 impl Workspace {
-    /// Those of the scopes whose inputs are as at the end of their last full apply. Only state is read.
+    /// Those of the scopes whose inputs are as at the end of their last full apply, and in which no key is
+    /// due for renewal. Only state is read.
     pub async fn unchanged(&self, scopes: &BTreeSet<ScopeName>) -> Result<BTreeSet<ScopeName>, Error> {
         let documents = self.load(&self.consulted(scopes).await?).await?;
         let desired = &self.files.expanded.desired;
         let applied = |scope: &ScopeName| documents.get(scope)?.inputs.as_ref();
-        let known = desired.scopes.intersection(scopes).filter(|scope| applied(scope).is_some());
+        let is_due = |resource: &&Resource| {
+            let record =
+                documents.get(&resource.address.scope).and_then(|it| it.records.get(&resource.address));
+            record.is_some_and(|record| resource.is_due(record, Timestamp::now()))
+        };
+        let renewable = desired.resources.values().filter(|resource| resource.renew_after.is_some());
+        let due: BTreeSet<&ScopeName> = renewable.filter(is_due).map(|it| &it.address.scope).collect();
+        let known = desired
+            .scopes
+            .intersection(scopes)
+            .filter(|scope| applied(scope).is_some() && !due.contains(scope));
         let digests = self.input_digests(desired, &documents, known)?;
         Ok(digests
             .into_iter()

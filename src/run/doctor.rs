@@ -108,7 +108,7 @@ impl Workspace {
         let obstacles = observed.into_iter().filter_map(|(address, seen)| match seen.obstacle? {
             Obstacle::Unreadable(block) | Obstacle::Unwritable(block) => Some((address.kind, block.into())),
         });
-        let failures = failures.into_iter().map(|(kind, error)| (kind, Check::from(error)));
+        let failures = failures.into_iter().map(|(kind, _, error)| (kind, Check::from(error)));
         // Kinds share lists, and so their failures.
         let mut said = BTreeSet::new();
         for (kind, check) in failures.chain(obstacles) {

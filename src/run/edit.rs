@@ -19,6 +19,11 @@ pub fn no_record(address: &Address, records: &Records) -> Error {
         .suggest(&address.to_string(), records.keys().map(ToString::to_string))
 }
 
+fn irreplaceable(secret: &Address) -> Error {
+    Error::new(format!("`{}` has `holds_data`, so its value is never replaced or removed", secret.name))
+        .hint("if nothing is encrypted with it, apply `holds_data: false` first")
+}
+
 impl Workspace {
     /// Changes one scope's document under its lease.
     async fn edit<T>(
@@ -62,11 +67,18 @@ impl Workspace {
             id: Some(RemoteId::new(address.to_string())),
             outputs: providers::secret_outputs(&fields, text)?,
             fields,
+            holds_data: secret.holds_data,
             ..Record::new(Phase::Live, Timestamp::now())
         };
-        self.edit(&address.scope, |document| Ok(document.records.insert(address.clone(), record)))
-            .await
-            .map(drop)
+        let store = |document: &mut Document| {
+            match document.records.get(address).filter(|old| old.phase.is_usable()) {
+                Some(old) if old.outputs == record.outputs => {}
+                Some(old) if old.holds_data || secret.holds_data => return Err(irreplaceable(address)),
+                _ => drop(document.records.insert(address.clone(), record)),
+            }
+            Ok(())
+        };
+        self.edit(&address.scope, store).await
     }
 
     pub async fn remove_secret(&self, scope: &ScopeName, key: &str) -> Result<(), Failure> {
@@ -76,7 +88,11 @@ impl Workspace {
             Error::new(format!("`{scope}` holds no value of `{key}`"))
                 .hint(format!("`orgform secret list {scope}` shows what it holds"))
         };
-        self.edit(scope, |document| document.records.remove(&address).map(drop).ok_or_else(absent)).await
+        let take = |document: &mut Document| match document.records.remove(&address) {
+            Some(record) if record.holds_data => Err(irreplaceable(&address)),
+            record => record.map(drop).ok_or_else(absent),
+        };
+        self.edit(scope, take).await
     }
 
     /// Stops managing an address, and leaves its object as it is; with `earlier`, only the oldest
@@ -90,6 +106,7 @@ impl Workspace {
                     .hint("`orgform status` lists what is retiring"))
             }
             Some(record) if earlier => Ok(record.retiring.remove(0)),
+            Some(record) if address.kind.is(&SECRET) && record.holds_data => Err(irreplaceable(address)),
             _ => records.remove(address).ok_or_else(|| no_record(address, records)),
         };
         let record = self.edit(&address.scope, take).await?;

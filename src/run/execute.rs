@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Prepared, Workspace};
+use super::{Prepared, Workspace, unread};
 use crate::apply::{self, Halt, Rollout};
-use crate::model::{Desired, Error, ScopeName};
+use crate::model::{Address, Desired, Error, Role, ScopeName};
 use crate::plan::{Outcome, Progress};
 use crate::state::{Ending, LastRun, Ledger, history};
 
 pub struct Execution<'a> {
     pub command: &'a str,
     pub parallel: usize,
-    pub consent: BTreeSet<ScopeName>,
+    /// Where losses that the plan does not show are allowed.
+    pub consent: BTreeSet<Address>,
     pub progress: Arc<dyn Progress>,
     pub rollout: Option<Rollout>,
     /// Whether the plan is all that the files ask of its scopes.
@@ -68,7 +69,8 @@ impl Workspace {
         .await;
         run.conclude(&outcomes);
 
-        let mut errors = Vec::from_iter(halt.as_ref().map(halted));
+        let mut errors = unread::errors(plan);
+        errors.extend(halt.as_ref().map(halted));
         let untouched = halt.map(|halt| halt.untouched).unwrap_or_default();
         for scope in &untouched {
             let before = prepared.documents.get(scope).cloned().unwrap_or_default();
@@ -119,10 +121,20 @@ impl Run<'_> {
         for (address, ending) in planned.chain(ran) {
             endings.entry(&address.scope).and_modify(|worst| *worst = ending.max(*worst));
         }
+        for scope in plan.unread.iter().flat_map(|(scopes, _)| scopes) {
+            endings.entry(scope).and_modify(|worst| *worst = Ending::Failed.max(*worst));
+        }
+        let spoiled = plan.steps.iter().zip(outcomes).filter(|(step, outcome)| {
+            let kind = step.address.kind;
+            (kind.runs_code || kind.role == Role::Deployment)
+                && matches!(outcome, Outcome::Failed(_) | Outcome::Skipped)
+        });
+        let spoiled: BTreeSet<&ScopeName> = spoiled.map(|(step, _)| &step.address.scope).collect();
         for (scope, ending) in endings {
             self.ledger.edit(scope, |document| {
                 document.last_run = self.stamp(ending);
-                course.conclude(&self.workspace.files.expanded.desired, self.command, document);
+                let declared = &self.workspace.files.expanded.desired;
+                course.conclude(declared, self.command, spoiled.contains(scope), document);
             });
         }
     }

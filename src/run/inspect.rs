@@ -6,12 +6,14 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Workspace;
+use super::code::dependents;
 use super::repair::{Mending, mendings};
 use crate::model::{
-    Address, Error, Expr, Hold, Missing, Phase, Record, Ref, Resource, Role, ScopeName, Value, is_under,
+    Address, Error, Expr, Hold, Missing, Phase, Record, Records, Ref, Resource, Role, ScopeName, Value,
+    is_under,
 };
-use crate::plan::Request;
-use crate::state::LastRun;
+use crate::plan::{Purpose, Request};
+use crate::state::{Documents, LastRun};
 
 #[derive(Serialize)]
 pub struct Status {
@@ -42,17 +44,25 @@ pub struct SecretStatus {
 impl Workspace {
     pub async fn status(&self, named: &[ScopeName]) -> Result<Vec<Status>, Error> {
         let scopes = self.select(named).await?;
-        let mut documents = self.peek(&scopes).await?;
+        let mut documents = self.peek(&(&scopes | &BTreeSet::from([ScopeName::platform()]))).await?;
+        let mut undelivered = self.undelivered(&documents);
         let status = |scope: ScopeName| {
+            let secrets = undelivered.remove(&scope).into_iter().flatten().map(|address| Unfinished {
+                address,
+                phase: "undelivered",
+                meaning: "it has a new value, which the next apply of this scope delivers",
+            });
             let document = documents.remove(&scope).unwrap_or_default();
             let records = &document.records;
             Status {
-                declared: self.files.expanded.desired.scopes.contains(&scope),
+                declared: self.files.expanded.desired.scopes.contains(&scope)
+                    || self.files.project.skipped.contains(&scope),
                 protected: records.keys().any(|address| address.kind.role == Role::Guard),
                 resources: records.len(),
                 unfinished: records
                     .iter()
                     .flat_map(|(address, record)| unfinished(address, record))
+                    .chain(secrets)
                     .collect(),
                 repairs: mendings(&document),
                 holds: document.releases.holds,
@@ -134,7 +144,10 @@ impl Workspace {
         };
         let chosen =
             credentials().filter(|each| is_under(&each.declared, path) || is_under(path, &each.declared));
-        let force: BTreeSet<Address> = chosen.map(|each| each.address.clone()).collect();
+        let is_held = |address: &Address| {
+            self.secret(scope, &address.name).is_ok_and(|it| it.address == *address && it.fields.is_empty())
+        };
+        let mut force: BTreeSet<Address> = chosen.map(|each| each.address.clone()).collect();
         if force.is_empty() {
             let known: BTreeSet<&str> = credentials().map(|each| each.declared.as_str()).collect();
             let listed =
@@ -143,18 +156,42 @@ impl Workspace {
                 .hint(format!("it has {listed}"))
                 .suggest(path, &known));
         }
-        let applied = self.store.scopes().await?;
-        let users = resources().filter(|each| each.edges.all().any(|used| force.contains(used)));
-        let others: BTreeSet<ScopeName> =
-            users.map(|user| user.address.scope.clone()).filter(|other| applied.contains(other)).collect();
-        scopes.extend(
-            self.peek(&others)
-                .await?
-                .into_iter()
-                .filter(|(_, document)| !document.records.is_empty())
-                .map(|(other, _)| other),
-        );
-        Ok(Request { scopes, force, ..Request::default() })
+        if let Some(held) = force.iter().find(|address| is_held(address)).filter(|_| force.len() == 1) {
+            let key = &held.name;
+            return Err(Error::new(format!(
+                "`{key}` is supplied by a person, so orgform cannot make another"
+            ))
+            .hint(format!("store the new value with `orgform secret set {scope} {key}`")));
+        }
+        force.retain(|address| !is_held(address));
+        let documents = self.peek(&self.consulted(&scopes).await?).await?;
+        let records: Records = documents.into_values().flat_map(|document| document.records).collect();
+        scopes.extend(dependents(&records, &force).into_iter().map(|user| user.scope.clone()));
+        Ok(Request { scopes, force, purpose: Purpose::Rotate, ..Request::default() })
+    }
+
+    /// The declared resources that take a value from this one.
+    pub fn users_of<'w>(&'w self, used: &'w Address) -> impl Iterator<Item = &'w Address> {
+        let resources = self.files.expanded.desired.resources.values();
+        resources.filter(|each| each.edges.uses.contains(used)).map(|each| &each.address)
+    }
+
+    /// The secrets that were set after the scopes last took their values, by the scope that still needs each.
+    fn undelivered(&self, documents: &Documents) -> BTreeMap<ScopeName, BTreeSet<Address>> {
+        let record = |address: &Address| documents.get(&address.scope)?.records.get(address);
+        let mut waiting = BTreeMap::<_, BTreeSet<_>>::new();
+        for (address, resource) in &self.files.expanded.desired.resources {
+            let whole = documents.get(&address.scope).filter(|document| document.inputs.is_some());
+            let applied = whole.and_then(|document| Some(document.last_run.as_ref()?.at));
+            let taken = record(address).map(|user| user.written_at).max(applied);
+            let secrets = resource.edges.uses.iter().filter(|used| used.kind.role == Role::Secret);
+            for secret in secrets.filter(|used| {
+                record(used).is_some_and(|it| it.phase.is_usable() && Some(it.created_at) > taken)
+            }) {
+                waiting.entry(address.scope.clone()).or_default().insert(secret.clone());
+            }
+        }
+        waiting
     }
 }
 
@@ -171,6 +208,7 @@ fn unfinished(address: &Address, record: &Record) -> Vec<Unfinished> {
         }
         Phase::Undelivered => Some(("undelivered", "the next apply delivers it, and a destroy revokes it")),
         Phase::Retiring => Some(("retiring", "an earlier one is deleted once nothing uses it")),
+        Phase::Lost if address.kind.role == Role::Object => None,
         Phase::Lost => Some(("lost", "it existed before state was lost; set it or rotate it")),
         Phase::Live | Phase::Delivered if !record.unsure.is_empty() => {
             Some(("updating", "the next apply finishes the update"))

@@ -16,6 +16,7 @@ mod read;
 mod repair;
 mod secrecy;
 mod synth;
+pub mod unread;
 mod workspace;
 
 pub use edit::no_record;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::code::{Course, Ground};
 use super::read::{Reader, discard};
 use super::workspace::expand_project;
-use super::{Failure, Workspace, secrecy};
+use super::{Failure, Workspace, secrecy, unread};
 use crate::model::{Address, Desired, Diagnostic, Drivers, Error, Names, Records, Role, ScopeName};
 use crate::plan::{self, Blocked, Digest, Plan, Purpose, Request};
 use crate::providers;
@@ -31,7 +31,9 @@ pub struct Prepared {
 impl Workspace {
     /// Reads state and the vendors, and writes to neither.
     pub async fn prepare(&self, request: Request) -> Result<Prepared, Failure> {
-        self.unless_interrupted(self.read_and_plan(request)).await?
+        let prepared = self.unless_interrupted(self.read_and_plan(request)).await?;
+        // Reads that were waiting for a quota fail at an interrupt.
+        if self.interrupt.is_cancelled() { Err(Error::interrupted().into()) } else { prepared }
     }
 
     async fn read_and_plan(&self, mut request: Request) -> Result<Prepared, Failure> {
@@ -59,11 +61,13 @@ impl Workspace {
         let bearing = ground.bearing(&mut request, &records)?;
         let desired = bearing.desired.as_ref().unwrap_or(declared);
         plan::apply_renames(desired, &request, &mut records);
+        plan::revive(desired, &request, &mut records);
 
         let needed = providers_reached(&request, desired, &records);
         let drivers = providers::connect(&self.client_settings().await?, &needed).await?;
-        let mut observed =
-            Reader { desired, records: &records, request: &request, drivers: &drivers }.observe().await?;
+        let (mut observed, failures) =
+            Reader { desired, records: &records, request: &request, drivers: &drivers }.observe().await;
+        unread::hold_back_new_scopes(&failures, desired, &records, &mut observed);
         // The reads may have shown secrets that state does not hold.
         let exposed = secrecy::seal_records(&self.files.expanded.desired, &mut records);
         secrecy::seal_observed(desired, &records, &mut observed);
@@ -81,6 +85,10 @@ impl Workspace {
         let mut plan = plan::plan(&inputs);
         plan.warnings.append(&mut course.warnings);
         plan.blocked.extend(outstanding(&inputs, &plan));
+        unread::note(failures, &mut plan);
+        if plan.steps.is_empty() && !plan.unread.is_empty() {
+            return Err(unread::errors(&plan).into());
+        }
         let digest =
             plan.digest(&inputs, &self.destination(&plan), &|bytes| self.keyring.keyed_hash(bytes))?;
         discard(observed);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use rayon::prelude::*;
@@ -13,7 +14,7 @@ use tokio::task::JoinSet;
 
 use crate::model::{
     Address, Block, Desired, Drivers, Error, Expr, Fields, GRACE, Kind, Mark, Memo, Missing, Observation,
-    Obstacle, Phase, Probe, Record, Records, Ref, Resource, Role, Value, output_of,
+    Obstacle, Phase, Probe, Record, Records, Ref, Resource, Role, ScopeName, Value, output_of,
 };
 use crate::plan::{Request, identify};
 
@@ -24,6 +25,9 @@ const LONGEST_QUEUE: Duration = Duration::from_secs(15 * 60);
 const PROBES_AT_ONCE: usize = 500;
 
 pub type Observed = BTreeMap<Address, Observation>;
+
+/// The reads that failed, with the kind and the scope that each was for.
+pub type Failures = Vec<(Kind, ScopeName, Error)>;
 
 pub struct Reader<'a> {
     pub desired: &'a Desired,
@@ -50,7 +54,7 @@ pub fn discard(value: impl Send + 'static) {
 impl Reader<'_> {
     /// Absence is believed only once a request that may be on its way has had time to land, and a
     /// lagging read time to catch up.
-    pub async fn observe(&self) -> Result<Observed, Vec<Error>> {
+    pub async fn observe(&self) -> (Observed, Failures) {
         let age = |record: &Record| Timestamp::now().duration_since(record.written_at).unsigned_abs();
         if self.written_within(LONGEST_QUEUE).any(|(_, record)| record.phase.is_in_flight()) {
             tracing::info!("waiting {} s for the last run's requests to land", GRACE.as_secs());
@@ -58,17 +62,17 @@ impl Reader<'_> {
         }
         let young: Vec<_> =
             self.written_within(GRACE).filter(|(_, record)| record.phase.is_usable()).collect();
-        let observed = self.read_all().await?;
+        let (observed, failures) = self.survey().await;
         let missing = young.into_iter().filter(|(address, record)| {
             let absent =
                 |seen: &Observation| identify(address.kind, Some(record), &seen.objects).ours.is_none();
             observed.get(address).is_some_and(|seen| absent(seen) && !seen.is_unreadable())
         });
         let Some(wait) = missing.map(|(_, record)| GRACE.saturating_sub(age(record))).max() else {
-            return Ok(observed);
+            return (observed, failures);
         };
         tokio::time::sleep(wait).await;
-        self.read_all().await
+        self.survey().await
     }
 
     /// The run's records of objects at a vendor that were written so lately.
@@ -81,23 +85,15 @@ impl Reader<'_> {
         })
     }
 
-    async fn read_all(&self) -> Result<Observed, Vec<Error>> {
-        let (observed, failures) = self.survey().await;
-        // Kinds share lists, and so their failures.
-        let errors: BTreeMap<_, _> =
-            failures.into_values().map(|error| (error.message.clone(), error)).collect();
-        if errors.is_empty() { Ok(observed) } else { Err(errors.into_values().collect()) }
-    }
-
-    /// Reads all that can be read, and says which kinds could not.
-    pub async fn survey(&self) -> (Observed, BTreeMap<Kind, Error>) {
+    /// Reads all that can be read. What could not is there as unreadable.
+    pub async fn survey(&self) -> (Observed, Failures) {
         let memo = Arc::new(Memo::default());
         let _ahead = self.read_ahead(&memo);
         let mut pending = self.groups();
         let mut done = BTreeSet::new();
         let mut running = FuturesUnordered::new();
         let mut observed = Observed::new();
-        let mut errors = BTreeMap::new();
+        let mut failures = Failures::new();
         loop {
             for (group, members) in pending.extract_if(.., |_, members| members.waits_for.is_subset(&done)) {
                 let members = members.resources.into_par_iter().with_min_len(PROBES_AT_ONCE);
@@ -105,19 +101,43 @@ impl Reader<'_> {
                     .flat_map_iter(|(address, resource)| self.probes(address, resource, &observed))
                     .collect();
                 let memo = &memo;
-                running.push(async move { (group, self.read(group.1, memo, &probes).await, probes) });
+                running.push(async move { (group, self.read_apart(group.1, memo, &probes).await, probes) });
             }
-            let Some((group, result, probes)) = running.next().await else { break };
-            match result {
-                Ok(seen) => {
-                    probes.iter().zip(seen).for_each(|(probe, seen)| self.merge(&mut observed, probe, seen));
-                    done.insert(group);
-                    discard(probes);
-                }
-                Err(error) => drop(errors.insert(group.1, error)),
-            }
+            let Some((group, (seen, mut failed), probes)) = running.next().await else { break };
+            probes.iter().zip(seen).for_each(|(probe, seen)| self.merge(&mut observed, probe, seen));
+            failures.append(&mut failed);
+            done.insert(group);
+            discard(probes);
         }
-        (observed, errors)
+        (observed, failures)
+    }
+
+    /// After a failure each scope is read by itself, so that one tenant's trouble is only that tenant's.
+    /// The memo answers for all that has been fetched, and for each list that failed.
+    async fn read_apart(&self, kind: Kind, memo: &Memo, probes: &[Probe]) -> (Vec<Observation>, Failures) {
+        let error = match self.read(kind, memo, probes).await {
+            Ok(seen) => return (seen, Failures::new()),
+            Err(error) => error,
+        };
+        let mut scopes = BTreeMap::<&ScopeName, (Vec<usize>, Vec<Probe>)>::new();
+        for (place, probe) in probes.iter().enumerate() {
+            let (places, own) = scopes.entry(&probe.address.scope).or_default();
+            places.push(place);
+            own.push(probe.clone());
+        }
+        let results = match scopes.len() {
+            1 => vec![Err(error)],
+            _ => join_all(scopes.values().map(|(_, own)| self.read(kind, memo, own))).await,
+        };
+        let (mut all, mut failures) = (vec![Observation::default(); probes.len()], Failures::new());
+        for ((scope, (places, _)), result) in scopes.into_iter().zip(results) {
+            let seen = result.unwrap_or_else(|error| {
+                failures.push((kind, scope.clone(), error.clone()));
+                vec![Observation::unreadable(error.into()); places.len()]
+            });
+            places.into_iter().zip(seen).for_each(|(place, seen)| all[place] = seen);
+        }
+        (all, failures)
     }
 
     /// Starts the lists that state says will be needed. Dropping the result ends them.
@@ -265,7 +285,9 @@ impl Reader<'_> {
         };
         all.objects.retain(|known| seen.objects.iter().all(|object| object.id != known.id));
         all.objects.append(&mut seen.objects);
-        all.obstacle = all.obstacle.take().or(seen.obstacle);
+        if all.obstacle.is_none() || matches!(seen.obstacle, Some(Obstacle::Unreadable(_))) {
+            all.obstacle = seen.obstacle;
+        }
         all.outstanding = all.outstanding.take().or(seen.outstanding);
         all.warnings.append(&mut seen.warnings);
         all.warnings.dedup();

@@ -12,7 +12,7 @@ use super::Workspace;
 use super::read::Observed;
 use crate::model::kinds::aws::{STACK, SUSPECTS};
 use crate::model::{
-    Address, Block, Error, Fields, Findings, Journal, Mark, Obstacle, Op, Record, Records, Repair,
+    Address, Block, Consent, Error, Fields, Findings, Journal, Mark, Obstacle, Op, Record, Records, Repair,
     RepairPhase, Role, ScopeName, Write, Written,
 };
 use crate::plan::Progress;
@@ -158,7 +158,7 @@ impl Stacks<'_> {
     pub async fn carry_out(
         &self,
         repair: &mut Repair,
-        allow_data_loss: bool,
+        consent: &BTreeSet<Address>,
         progress: Arc<dyn Progress>,
     ) -> Result<(), Error> {
         let mut stacks = self.document.records.iter();
@@ -187,7 +187,12 @@ impl Stacks<'_> {
                 fields: record.fields.clone(),
                 record: Record { notes: repair.notes.clone(), ..record.clone() },
                 attachments: Default::default(),
-                allow_data_loss: allow_data_loss && !protected,
+                consent: match consent.contains(address) && !protected {
+                    true => Consent::Anything,
+                    false => Consent::Shown(Vec::new()),
+                },
+                displaces: Vec::new(),
+                keeps_code: false,
                 journal: journal.clone(),
             };
             let outputs = Box::pin(surgeon.advance(repair, &write)).await?;

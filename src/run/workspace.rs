@@ -27,7 +27,21 @@ pub struct Files {
 impl Files {
     /// Reports every error in every file, and touches no network.
     pub fn load(dir: &Path, vars: &[VarOverride]) -> Result<Self, Failure> {
-        let loaded = declaration::load(dir, vars);
+        Self::of(dir, declaration::load(dir, vars))
+    }
+
+    /// For a command that must work during an incident: where any file has an error, only the platform's
+    /// and those of the `needed` orgs are read.
+    pub fn load_for(dir: &Path, vars: &[VarOverride], needed: &[ScopeName]) -> Result<Self, Failure> {
+        Self::load(dir, vars).or_else(|_| {
+            let mut files = Self::of(dir, declaration::load_some(dir, vars, Some(needed)))?;
+            let warning = Diagnostic::warning("some org's file has errors, which this command goes past");
+            files.warnings.push(warning.hint("`orgform validate` lists them"));
+            Ok(files)
+        })
+    }
+
+    fn of(dir: &Path, loaded: declaration::Loaded) -> Result<Self, Failure> {
         let mut diagnostics = loaded.diagnostics;
         let Some(project) = loaded.project else { return Err(diagnostics.into()) };
         let mut expanded = expand_project(&project, &BTreeSet::new(), &BTreeSet::new());
@@ -127,6 +141,7 @@ impl Workspace {
                 (files.store(&files.state_location(), &settings)?, key)
             }
         };
+        settings.network = settings.network.for_run(interrupt.clone(), request_timeout()?);
         Ok(Self { files, interrupt, settings, store, keyring: Arc::new(Keyring::new(key)) })
     }
 
@@ -149,6 +164,7 @@ impl Workspace {
         #[derive(serde::Deserialize)]
         struct Info {
             rate_limits: bool,
+            images: bool,
         }
         let mut settings = self.settings.clone();
         let Some(url) = settings.network.sandbox_url() else { return Ok(settings) };
@@ -160,6 +176,7 @@ impl Workspace {
         };
         let info =
             ask.await.map_err(|error| Error::from(error).hint("start one with `orgform sandbox serve`"))?;
+        settings.no_registries = !info.images;
         if !info.rate_limits {
             settings.network = settings.network.without_quotas();
         }
@@ -168,7 +185,9 @@ impl Workspace {
 
     /// The named scopes, each of which has a file or state. None means all.
     pub async fn select(&self, named: &[ScopeName]) -> Result<BTreeSet<ScopeName>, Error> {
-        let mut known = self.files.expanded.desired.scopes.clone();
+        let Project { blank, skipped, .. } = &self.files.project;
+        let mut known = &self.files.expanded.desired.scopes | skipped;
+        known.extend(named.iter().filter(|scope| blank.contains(scope)).cloned());
         if named.is_empty() || named.iter().any(|scope| !known.contains(scope)) {
             known.extend(self.store.scopes().await?);
         }
@@ -230,6 +249,16 @@ pub fn no_scope(unknown: &ScopeName, known: &BTreeSet<ScopeName>) -> Error {
 pub fn unseal(dir: &Path, sandbox: bool, sealed: &str, place: &str) -> Result<Option<Vec<u8>>, Error> {
     let key = if sandbox { sandbox_key(dir) } else { local_key(&Settings::default()) };
     Keyring::new(key).open(sealed, place)
+}
+
+fn request_timeout() -> Result<Option<Duration>, Error> {
+    let text = std::env::var("ORGFORM_TIMEOUT_SECONDS").unwrap_or_default();
+    match text.trim().parse() {
+        _ if text.trim().is_empty() => Ok(None),
+        Ok(seconds @ 1..=3600) => Ok(Some(Duration::from_secs(seconds))),
+        _ => Err(Error::new("ORGFORM_TIMEOUT_SECONDS is not a number from 1 to 3600")
+            .hint("correct it, or unset it")),
+    }
 }
 
 fn sandbox_key(dir: &Path) -> KeySource {

@@ -11,6 +11,7 @@ use super::gateway::Gateway;
 use super::json::DEEPEST;
 use super::lag::Lag;
 use super::seed::Seed;
+use super::watch::Watch;
 use super::world::{Provider, World};
 
 #[derive(Deserialize)]
@@ -60,10 +61,16 @@ fn run(
         None => Err(format!("the body must be JSON, nested at most {DEEPEST} deep")),
     };
     match (request.method.as_str(), route) {
-        ("GET", "info") => return Ok(Some(json!({"rate_limits": gateway.limits.is_some()}))),
+        ("GET", "info") => {
+            return Ok(Some(
+                json!({"rate_limits": gateway.limits.is_some(), "images": !world.registry.is_empty()}),
+            ));
+        }
         ("GET", "requests") => return Ok(Some(to_value(&gateway.journal.entries)?)),
         ("GET", "faults") => return Ok(Some(gateway.faults.report())),
         ("GET", "world" | "snapshot") => return Ok(Some(to_value(world)?)),
+        ("GET", "watch") => return Ok(Some(gateway.watch.report())),
+        ("POST", "watch") => gateway.watch = Watch::new(Vec::deserialize(body()?)?),
         ("DELETE", "requests") => gateway.journal.entries.clear(),
         ("DELETE", "faults") => gateway.faults.clear(),
         ("POST", "faults") => gateway.faults.add(body()?)?,

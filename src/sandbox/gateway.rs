@@ -12,6 +12,7 @@ use super::journal::{Entry, Journal};
 use super::lag::Lag;
 use super::limits::Limits;
 use super::seed::Seed;
+use super::watch::Watch;
 use super::world::{Provider, World};
 use super::{Error, Options, control};
 
@@ -37,6 +38,7 @@ pub fn is_from_test(request: &Request) -> bool {
 pub struct Gateway {
     pub journal: Journal,
     pub faults: Faults,
+    pub watch: Watch,
     pub lags: BTreeMap<Provider, Lag>,
     pub limits: Option<Limits>,
     pub pace: SignedDuration,
@@ -49,6 +51,7 @@ impl Gateway {
         Ok(Self {
             journal: Journal::new(options.log)?,
             faults: Faults::default(),
+            watch: Watch::default(),
             lags: BTreeMap::new(),
             limits: options.rate_limits.then(Limits::published),
             pace: DEFAULT_PACE,
@@ -133,7 +136,14 @@ impl Gateway {
                 return past.handle(entry.provider, request, &then);
             }
         }
-        world.handle(entry.provider, request, context)
+        // Queued work has changed the world since the last request, and a write may change it again.
+        let earlier = self.journal.entries.len();
+        self.watch.look(world, earlier);
+        let reply = world.handle(entry.provider, request, context);
+        if entry.write {
+            self.watch.look(world, earlier + 1);
+        }
+        reply
     }
 
     fn answer(&mut self, entry: Entry, reply: Reply) -> Result<Outcome, Error> {

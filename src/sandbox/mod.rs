@@ -16,9 +16,11 @@ mod journal;
 mod json;
 mod lag;
 mod limits;
+mod registry;
 pub mod seed;
 mod server;
 mod store;
+mod watch;
 mod world;
 mod zitadel;
 

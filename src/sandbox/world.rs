@@ -10,6 +10,7 @@ use super::coolify::Coolify;
 use super::edge::{self, Edge, Pages};
 use super::exchange::{Context, Reply, Request};
 use super::issuer::Issuers;
+use super::registry::Registry;
 use super::seed::Seed;
 use super::zitadel::Zitadel;
 
@@ -20,6 +21,7 @@ pub enum Provider {
     Coolify,
     Zitadel,
     Aws,
+    Registry,
     Issuer,
     /// The public side of the hosted apps, and whatever nothing else claims.
     Edge,
@@ -33,6 +35,7 @@ impl Provider {
             Self::Coolify => Coolify::error(request, status),
             Self::Zitadel => Zitadel::error(request, status),
             Self::Aws => Aws::error(request, status),
+            Self::Registry => Registry::error(status),
             Self::Issuer | Self::Edge => Reply::json(status, &json!({"message": "The request failed."})),
         }
     }
@@ -45,6 +48,8 @@ pub struct World {
     coolify: Coolify,
     zitadel: Zitadel,
     aws: Aws,
+    #[serde(default)]
+    pub registry: Registry,
     issuer: Issuers,
     pages: Pages,
     /// Whether the project leaves its DNS to Cloudflare, so that no host resolves before its zone exists.
@@ -63,7 +68,7 @@ impl World {
     }
 
     pub fn advance(&mut self, context: &Context) {
-        self.coolify.advance(context);
+        self.coolify.advance(context, &self.registry);
         self.cloudflare.set_connectors(self.coolify.running_values());
         self.cloudflare.advance(context);
         self.aws.advance(context);
@@ -76,6 +81,7 @@ impl World {
             (Provider::Cloudflare, Cloudflare::claims),
             (Provider::Coolify, Coolify::claims),
             (Provider::Zitadel, Zitadel::claims),
+            (Provider::Registry, Registry::claims),
         ];
         match vendors.into_iter().find(|(_, claims)| request.is_for_loopback() && claims(request)) {
             Some((provider, _)) => provider,
@@ -87,7 +93,7 @@ impl World {
     pub fn is_write(&self, provider: Provider, request: &Request) -> bool {
         match provider {
             Provider::Cloudflare => Cloudflare::is_write(request),
-            Provider::Coolify | Provider::Edge => !request.is_safe(),
+            Provider::Coolify | Provider::Registry | Provider::Edge => !request.is_safe(),
             Provider::Zitadel => Zitadel::is_write(request),
             Provider::Aws => Aws::is_write(request),
             Provider::Issuer => self.issuer.is_write(request),
@@ -100,6 +106,7 @@ impl World {
             Provider::Coolify => self.coolify.handle(request, context),
             Provider::Zitadel => self.zitadel.handle(request, context, &|name| self.cloudflare.txt(name)),
             Provider::Aws => self.aws.handle(request, context),
+            Provider::Registry => self.registry.handle(request),
             Provider::Issuer => {
                 if self.issuer.is_hosted(request)
                     && !request.is_for_loopback()
@@ -124,9 +131,10 @@ impl World {
     ) -> Result<Value, String> {
         match provider {
             Provider::Cloudflare => self.cloudflare.control(parse(action, body)?, context),
-            Provider::Coolify => self.coolify.control(parse(action, body)?, context),
+            Provider::Coolify => self.coolify.control(parse(action, body)?),
             Provider::Zitadel => self.zitadel.control(parse(action, body)?, context),
             Provider::Aws => self.aws.control(action, body, context),
+            Provider::Registry => Ok(self.registry.control(parse(action, body)?)),
             Provider::Issuer => self.issuer.control(parse(action, body)?),
             Provider::Edge => Ok(match parse(action, body)? {
                 edge::Action::Serving { host, path } => {
@@ -141,7 +149,7 @@ impl World {
         }
     }
 
-    fn edge(&self) -> Edge<'_> {
+    pub fn edge(&self) -> Edge<'_> {
         Edge {
             pages: &self.pages,
             cloudflare: &self.cloudflare,

@@ -17,6 +17,7 @@ mod northwind;
 mod releases;
 mod replies;
 mod requests;
+mod safety;
 mod scenarios;
 mod scopes;
 mod secrecy;

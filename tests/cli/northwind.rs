@@ -38,7 +38,8 @@ fn plans_applies_changes_and_is_destroyed() {
     insta::assert_snapshot!("change", project.run("plan").exits(2).stdout);
     let port = project.plan().step("acme/coolify.app/web");
     assert_eq!(port["changes"], json!([{ "field": "port", "from": 3000, "to": 8080, "drift": false }]));
-    project.converge();
+    project.run("apply --yes --allow-data-loss=globex/aws.stack/orders").exits(0);
+    project.assert_converged();
     let shop = project.sandbox.control("coolify/containers", json!({ "name": "northwind-globex-shop" }));
     assert!(shop[0]["env"]["ORDERS_QUEUE"].as_str().unwrap().ends_with("/globex-eu-orders"));
 
@@ -134,7 +135,7 @@ fn the_real_clients_run_on_their_url_variables_alone() {
 }
 
 #[test]
-fn a_failed_read_of_any_vendor_stops_the_run_before_any_write() {
+fn a_failed_read_of_any_vendor_keeps_the_scopes_that_use_it_from_being_begun() {
     let project = Project::fixture("northwind");
     for provider in ["cloudflare", "coolify", "zitadel", "aws"] {
         project.sandbox.fault(json!({ "provider": provider, "times": 1000, "effect": { "status": 403 } }));
@@ -142,6 +143,8 @@ fn a_failed_read_of_any_vendor_stops_the_run_before_any_write() {
         let message = failed["errors"][0]["message"].as_str().unwrap().to_lowercase();
         assert!(message.contains(provider) && failed["errors"][0]["hint"].is_string(), "{failed}");
         project.sandbox.clear_faults();
+        let begun = project.run("state list").exits(0).stdout;
+        assert!(!begun.contains("globex/") && (provider == "aws" || !begun.contains("acme/")), "{begun}");
+        assert!(["zitadel", "aws"].contains(&provider) || project.sandbox.writes() == NO_WRITES);
     }
-    assert_eq!(project.sandbox.writes(), NO_WRITES);
 }

@@ -16,12 +16,15 @@ records! {
         pub format: Located<SecretFormat> = SecretFormat::Base64Url,
         /// The name of a parameter in AWS Parameter Store.
         pub ssm: Option<Located<String>>,
+        /// Data is encrypted with it, so it is never rotated or set anew.
+        pub holds_data: bool,
     }
 }
 
 impl Rules for Secret {
     fn check_fields(fields: &mut Fields) {
         fields.exclusive("generate", "ssm");
+        fields.exclusive("holds_data", "ssm");
         fields.needs("format", "generate");
         if fields.get("generate").and_then(Node::as_str).and_then(Generate::parse) == Some(Generate::Ed25519)
         {

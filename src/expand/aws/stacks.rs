@@ -205,6 +205,7 @@ fn set_defaults(cx: &mut Cx<'_, '_>, resource: &mut Resource, file: &TemplateFil
                 if !parameter.no_echo && Image::is_reference(name, default) {
                     resource.code.insert(field.clone());
                 }
+                resource.implied.push(field.clone());
                 resource.fields.insert(field, Value::derived(default.as_str(), parameter.no_echo).into());
             }
             None => cx.error(

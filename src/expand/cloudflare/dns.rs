@@ -6,7 +6,7 @@ use super::in_zone;
 use crate::declaration::{DnsRecord, RecordType, Ttl};
 use crate::expand::context::Cx;
 use crate::model::kinds::cloudflare::DNS_RECORD;
-use crate::model::{Address, Diagnostic, Expr, Resource, sha256_hex};
+use crate::model::{Address, Diagnostic, Expr, Resource, Succession, sha256_hex};
 
 /// What a host, a CNAME, a name's addresses together or a delegation claims, since no two can share it.
 pub const NAME: &str = "DNS name";
@@ -61,7 +61,9 @@ pub fn resources(cx: &mut Cx<'_, '_>, zone: &Address) {
             .optional("port", record.port.as_deref().copied())
             .optional("flags", record.flags.as_deref().copied().filter(|flags| *flags != 0))
             .optional("tag", record.tag.as_ref().map(|tag| tag.as_str()));
-        cx.add(in_zone(resource, zone));
+        cx.add(
+            in_zone(resource, zone).succeeding(Succession { sharing: &["name"], ..Succession::default() }),
+        );
     }
 }
 

@@ -7,7 +7,7 @@ mod sites;
 mod workers;
 
 pub use access::hold_back_deployments;
-pub use sites::{proof, routing, zone_active};
+pub use sites::{proof, routing, succession, zone_active};
 
 use super::context::Cx;
 use crate::model::kinds::cloudflare::{TUNNEL, ZONE};

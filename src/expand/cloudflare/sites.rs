@@ -8,7 +8,7 @@ use crate::expand::coolify;
 use crate::expand::hosts::{Site, Target};
 use crate::model::kinds::cloudflare::{DNS_RECORD, INGRESS};
 use crate::model::kinds::coolify::way_in::BEHIND;
-use crate::model::{Address, Expr, Readiness, Ref, Resource};
+use crate::model::{Address, Expr, Readiness, Ref, Resource, Succession};
 
 pub fn zone_of(site: &Site<'_>) -> Option<Address> {
     site.zone.as_ref().map(|(owner, domain)| zone(owner, domain))
@@ -56,7 +56,8 @@ pub fn resources(cx: &mut Cx<'_, '_>) {
             let deployment = coolify::deployment(&site.scope, site.target).filter(|_| site.access.is_some());
             let needs_running =
                 deployment.map(|it| Box::new(Readiness { field: BEHIND, deployment: Some(it) }));
-            cx.add(Resource { needs_running, ..rule.after(guards.clone()).after(owner) });
+            let rule = rule.after(guards.clone()).after(owner).succeeding(succession(cx, &site));
+            cx.add(Resource { needs_running, ..rule });
         }
         if hosts.insert(site.host.clone())
             && cx.claim(dns::NAME, &site.host, &site.span)
@@ -67,10 +68,16 @@ pub fn resources(cx: &mut Cx<'_, '_>) {
                 .field("type", kind)
                 .field("content", content)
                 .field("proxied", true);
-            let works_once = zone_active(&site).map(Box::new);
-            cx.add(Resource { works_once, ..in_zone(record, &zone).after(guards) });
+            let succession = Succession { sharing: &["proxied"], ..succession(cx, &site) };
+            cx.add(in_zone(record, &zone).after(guards).succeeding(succession));
         }
     }
+}
+
+/// A host that leaves the scope stays until this one answers.
+pub fn succession(cx: &Cx<'_, '_>, site: &Site<'_>) -> Succession {
+    let with = routing(cx, site).into_iter().chain(coolify::deployment(&site.scope, site.target)).collect();
+    Succession { sharing: &[], with, once: zone_active(site) }
 }
 
 /// The type and the content of a host's record.

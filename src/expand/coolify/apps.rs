@@ -1,14 +1,15 @@
 //! An app: the application, what is mounted into it, its tasks, its deployment and its check.
 
 use super::{
-    Owner, domains, git, has_tunnel, placed, reach, server_name, text_of, variables, way_in, with_limits,
+    Owner, domains, git, has_tunnel, look_up, placed, reach, server_name, text_of, variables, way_in,
+    with_limits,
 };
 use crate::declaration::{App, Entry, Text, Verify};
 use crate::expand::context::Cx;
 use crate::expand::hosts::{Site, Target};
 use crate::expand::references::Consumer;
 use crate::model::kinds::coolify::{
-    APP, CONTENT, FILE, TASK, VERIFY, VOLUME, entrypoint_option, source, stored,
+    APP, CONTENT, FILE, ONE_NAME, PIN, TASK, VERIFY, VOLUME, entrypoint_option, source, stored,
 };
 use crate::model::{Address, Description, Diagnostic, Expr, Resource, sha256_hex};
 
@@ -54,6 +55,7 @@ pub fn resources<'a>(cx: &mut Cx<'_, 'a>, key: &'a str, app: &Entry<App>) {
         cx.add(resource.field("schedule", task.schedule.to_string()).field("command", command));
     }
     let deployment = way_in::noted(cx, &owner.address, owner.deployment(&feeders));
+    let deployment = deployment.optional(ONE_NAME, (!app.volumes.is_empty()).then_some(true));
     let deployment = Resource { caution: stop_first(app), ..deployment };
     if let Some(verify) = &app.verify {
         verification(cx, &owner, verify, &sites, &deployment);
@@ -63,7 +65,12 @@ pub fn resources<'a>(cx: &mut Cx<'_, 'a>, key: &'a str, app: &Entry<App>) {
 
 fn application(cx: &mut Cx<'_, '_>, mut resource: Resource, app: &App, sites: &[Site<'_>]) -> Resource {
     if let Some(image) = &app.image {
-        resource = resource.field("source", source::IMAGE).field("image", cx.plain_text(image, None));
+        let image = cx.plain_text(image, None);
+        let has_digest = image.constant().is_some_and(|image| image.expose_text().contains('@'));
+        let pin = look_up(cx, &mut resource, &image).filter(|_| !has_digest);
+        // The pin is gate enough, and a rollback's hold can take its place.
+        resource.gates.retain(|_| has_digest);
+        resource = resource.field("source", source::IMAGE).field("image", image).optional(PIN, pin);
     }
     if let Some(repository) = &app.git {
         resource = git::fields(cx, resource, repository, app.commands.as_ref());
@@ -93,6 +100,9 @@ fn application(cx: &mut Cx<'_, '_>, mut resource: Resource, app: &App, sites: &[
     }
     let ports: Vec<_> = app.ports.iter().map(|port| format!("{}:{}", port.server, port.container)).collect();
     resource.holds_data = !app.volumes.is_empty();
+    // Two containers cannot hold one port of the server.
+    resource.succeeds.take_if(|_| !app.ports.is_empty());
+    resource.create_first = app.ports.is_empty() && app.volumes.is_empty();
     with_limits(way_in::fields(cx, resource, sites), app.limits.as_ref())
         .field("port", app.port.as_ref().map(|port| port.value))
         .field("ports", (!ports.is_empty()).then_some(ports))
@@ -101,7 +111,7 @@ fn application(cx: &mut Cx<'_, '_>, mut resource: Resource, app: &App, sites: &[
         .field("strip_prefix", sites.iter().any(|site| site.path.is_some()).then_some(false))
         .field("health", app.health.as_ref().map(|path| path.to_string()))
         // Coolify would otherwise run two containers on one volume while it rolls.
-        .field("consistent_container_name", (!app.volumes.is_empty()).then_some(true))
+        .field(ONE_NAME, (!app.volumes.is_empty()).then_some(true))
 }
 
 fn stop_first(app: &App) -> Option<String> {

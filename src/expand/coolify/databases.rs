@@ -1,6 +1,6 @@
 //! A database and its backup schedule.
 
-use super::{placed, reach, with_limits};
+use super::{look_up, placed, reach, with_limits};
 use crate::declaration::{Database, Entry};
 use crate::expand::context::Cx;
 use crate::model::kinds::coolify::{BACKUP, DATABASE};
@@ -22,10 +22,14 @@ pub fn outputs(cx: &mut Cx<'_, '_>, key: &str, database: &Database) {
 }
 
 pub fn resources(cx: &mut Cx<'_, '_>, key: &str, database: &Entry<Database>) {
-    let (resource, owner) = placed(cx, &DATABASE, "databases", key, database, database.server.as_ref());
+    let (mut resource, owner) = placed(cx, &DATABASE, "databases", key, database, database.server.as_ref());
+    let image = database.image.as_ref().map(|image| cx.plain_text(image, None));
+    if let Some(image) = &image {
+        look_up(cx, &mut resource, image);
+    }
     let resource = with_limits(resource, database.limits.as_ref())
         .field("engine", database.engine.as_str())
-        .field("image", database.image.as_ref().map(|image| cx.plain_text(image, None)))
+        .field("image", image)
         .field("runtime_role", database.runtime_role.then_some(true));
     cx.add(resource);
     if let Some(backup) = &database.backup {

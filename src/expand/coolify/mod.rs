@@ -13,7 +13,8 @@ use super::hosts::{Site, Target};
 use super::references::Reach;
 use crate::declaration::{Entry, Limits, LocalFile, Located};
 use crate::model::kinds::coolify::{APP, DEPLOYMENT, PROJECT, SERVICE};
-use crate::model::{Address, Description, Diagnostic, Resource, ScopeName, Span};
+use crate::model::kinds::registry;
+use crate::model::{Address, Description, Diagnostic, Expr, Resource, ScopeName, Span};
 
 /// Coolify refuses a shorter name for a project.
 const SHORTEST_NAME: usize = 3;
@@ -120,6 +121,15 @@ fn project(cx: &mut Cx<'_, '_>, section: &str, span: &Span) -> Address {
     let name = format!("{:_<SHORTEST_NAME$}", cx.scope_name());
     cx.add(Resource { on_demand: true, ..Resource::new(address.clone(), section, span).field("name", name) });
     address
+}
+
+/// Adds the lookup that shows whether the registry has the image, before anything is stopped for it.
+fn look_up(cx: &mut Cx<'_, '_>, user: &mut Resource, image: &Expr) -> Option<Expr> {
+    let lookup = registry::lookup(&cx.scope.name, image, &user.declared, &user.span)?;
+    let pin = registry::pin(&lookup);
+    user.gates.extend(pin.refs().into_iter().cloned());
+    cx.add(lookup);
+    Some(pin)
 }
 
 /// `None` is the only server that Coolify has.

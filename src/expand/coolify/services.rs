@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
 
-use super::{domains, placed, server_name, text_of, variables, way_in};
+use super::{domains, look_up, placed, server_name, text_of, variables, way_in};
 use crate::declaration::{Compose, Entry, Mount, Service};
 use crate::expand::context::Cx;
 use crate::expand::hosts::{Site, Target};
 use crate::expand::references::Consumer;
-use crate::model::kinds::coolify::{COMPOSE, SERVICE, WRITABLE_COMPOSE, stored};
-use crate::model::{Resource, sha256_hex};
+use crate::model::kinds::coolify::{COMPOSE, SERVICE, STORES, WRITABLE_COMPOSE, stored};
+use crate::model::{Resource, sha256_hex, stores};
 
 pub fn outputs(cx: &mut Cx<'_, '_>, key: &str, service: &Service) {
     for container in service.hosts.keys() {
@@ -65,8 +65,20 @@ fn with_compose(cx: &mut Cx<'_, '_>, mut resource: Resource, compose: &Compose) 
             cx.error(&compose.file.span, message, "write it as plain YAML, without tags such as `!reset`");
             break;
         };
+        if name == COMPOSE {
+            let stores = stores::of_compose(&parsed(&upload).unwrap_or_default());
+            resource = resource.optional(STORES, (!stores.is_empty()).then(|| json!(stores)));
+        }
         resource.attachments.insert(name.to_owned(), upload.into_bytes().into());
     }
+    let document = parsed(&text).unwrap_or_default();
+    let containers = document["services"].as_object().into_iter().flat_map(|all| all.values());
+    let pulled = containers.filter(|it| it["build"].is_null() && it["pull_policy"] != "never");
+    for image in pulled.filter_map(|it| it["image"].as_str()).filter(|image| !image.contains('$')) {
+        look_up(cx, &mut resource, &image.into());
+    }
+    // Two containers cannot hold one port of the server.
+    resource.succeeds.take_if(|_| !compose.published.is_empty());
     resource.field("compose", sha256_hex(meaning(&text).unwrap_or(text)))
 }
 

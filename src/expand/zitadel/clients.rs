@@ -2,6 +2,7 @@
 
 use super::{MAIN, Tenant, companion, list, login_site};
 use crate::declaration::{Auth, Client, ClientType, Text};
+use crate::expand::cloudflare::succession;
 use crate::expand::context::Cx;
 use crate::model::kinds::zitadel::{CLIENT, CLIENT_LOGIN, CLIENT_SECRET, LOGIN_POLICY, TRUSTED_DOMAIN};
 use crate::model::{Expr, Resource};
@@ -28,7 +29,8 @@ impl Tenant<'_, '_, '_> {
     pub(super) fn clients(&mut self) {
         let login = login_site(self.cx).map(|site| {
             let trusted = self.resource(&TRUSTED_DOMAIN, &site.host, &site.declared(), &site.span);
-            (self.add(trusted.field("host", site.host.as_str())), site)
+            let trusted = trusted.field("host", site.host.as_str()).succeeding(succession(self.cx, &site));
+            (self.add(trusted), site)
         });
         // No client is made while strangers can still register in the organization.
         let policy = self.cx.address(&LOGIN_POLICY, MAIN);

@@ -16,8 +16,6 @@ const OWNER: &str = "owner";
 const ORG_OWNER: &str = "ORG_OWNER";
 const USER_MANAGER: &str = "ORG_USER_MANAGER";
 const TOKEN_LIFE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
-const NEW_OWNER: &str =
-    "where the owner's `email` changes, the account is deleted and the new address is invited";
 
 pub fn outputs(cx: &mut Cx<'_, '_>, auth: &Auth) {
     if auth.owner.is_some() {
@@ -48,7 +46,6 @@ impl Tenant<'_, '_, '_> {
             .within("org", &self.org)
             .field("username", username)
             .field("email", owner.email.as_str());
-        user.caution = Some(NEW_OWNER.to_owned());
         for (field, name) in [("given_name", &owner.given_name), ("family_name", &owner.family_name)] {
             name.iter().for_each(|name| self.check_length("a name", name, &name.span));
             user = user.field(field, name.as_ref().map(|name| name.trim()));

@@ -43,6 +43,8 @@ pub const STACK: Description = Description {
     replaces: &["name", "region"],
     unreadable: UNREADABLE,
     outputs_follow: &["template", "template.*", "resources.*", "parameters.*"],
+    succeeds: true,
+    create_first: true,
     runs_code: true,
     holds_data: true,
     update_may_lose_data: true,

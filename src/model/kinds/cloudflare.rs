@@ -44,6 +44,7 @@ pub const DNS_RECORD: Description = Description {
     permissions: "DNS Write",
     locators: &["zone", "name"],
     replaces: &["zone"],
+    displaces: Some(&["zone", "name", "type"]),
     batch_by: Some("zone"),
     ..UNIQUE
 };
@@ -106,6 +107,7 @@ pub const RATE_LIMIT: Description = Description {
 /// `buckets.*`, `kv.*`. The code is the attachment `main`, and the id is the name.
 pub const WORKER: Description = Description {
     name: "cloudflare.worker",
+    succeeds: true,
     summary: "A Worker with its code and bindings",
     example: "edge",
     permissions: "Workers Scripts Write",
@@ -117,6 +119,7 @@ pub const WORKER: Description = Description {
 /// Fields: `zone`, `pattern`, `script`.
 pub const WORKER_ROUTE: Description = Description {
     name: "cloudflare.worker_route",
+    succeeds: true,
     summary: "One route to a Worker",
     example: "app.acme.example/edge/*",
     permissions: "Workers Routes Write",

@@ -1,6 +1,6 @@
 //! The kinds of Coolify, and the rules about values that both expansion and drivers apply.
 
-use crate::model::{Description, Repeat, Role};
+use crate::model::{Description, Fields, Repeat, Role};
 
 pub const ALL: &[&Description] = &[
     &PROXY,
@@ -55,6 +55,7 @@ pub const PROJECT: Description = Description {
     ..Description::OBJECT
 };
 
+/// `pin` is `image` with the digest that its tag stands for, where that is known.
 pub const APP: Description = Description {
     name: "coolify.app",
     summary: "An application, built from git or run from an image",
@@ -64,9 +65,11 @@ pub const APP: Description = Description {
     replaces: &["server", "source", "git.github_app", "git.deploy_key"],
     uncompared: &["network"],
     inert: &["name", "project", "server", "network", "git.auto_deploy"],
+    succeeds: true,
+    deletes_later: true,
     runs_code: true,
     // A push would deploy past a pinned commit, so the one goes with the other.
-    code: &["image", "git.ref", "git.commit", "git.auto_deploy"],
+    code: &["image", PIN, "git.ref", "git.commit", "git.auto_deploy"],
     ..Description::OBJECT
 };
 
@@ -125,6 +128,8 @@ pub const DATABASE: Description = Description {
     locators: &["name"],
     replaces: &["server", "engine"],
     uncompared: &["network"],
+    succeeds: true,
+    deletes_later: true,
     holds_data: true,
     ..Description::OBJECT
 };
@@ -147,8 +152,10 @@ pub const SERVICE: Description = Description {
     permissions: WRITE,
     locators: &["name"],
     replaces: &["server", "type"],
-    uncompared: &["network"],
-    inert: &["name", "project", "server", "network"],
+    uncompared: &["network", STORES],
+    inert: &["name", "project", "server", "network", STORES],
+    succeeds: true,
+    deletes_later: true,
     holds_data: true,
     ..Description::OBJECT
 };
@@ -161,6 +168,7 @@ pub const DEPLOYMENT: Description = Description {
     permissions: "`read`, `read:sensitive`, `deploy`",
     role: Role::Deployment,
     locators: &["owner"],
+    inert: &[ONE_NAME],
     ..Description::OBJECT
 };
 
@@ -183,6 +191,11 @@ pub mod way_in {
     /// Followed by a host with its path, it holds the `Host` header that only the tunnel sends there.
     pub const PROOF: &str = "proof.";
 }
+
+/// The field of a service that holds [`crate::model::stores::of_compose`].
+pub const STORES: &str = "stores";
+/// The field of an app and of its deployment that is set where each container takes the same name.
+pub const ONE_NAME: &str = "consistent_container_name";
 
 /// Coolify cannot clear an app's port, so this one stands for none.
 pub const NO_PORT: u16 = 80;
@@ -218,4 +231,12 @@ pub fn entrypoint_option(entrypoint: &str) -> Option<String> {
         _ => return None,
     };
     Some(format!("--entrypoint {quote}{entrypoint}{quote}"))
+}
+
+pub const PIN: &str = "pin";
+
+/// An app's `image` with its digest, if it is pinned to one.
+pub fn pin_of(fields: &Fields) -> Option<&str> {
+    let image = fields.optional_text("image")?;
+    fields.optional_text(PIN).filter(|pin| pin.strip_prefix(image).is_some_and(|rest| rest.starts_with('@')))
 }

@@ -11,6 +11,8 @@ pub const SECRET: Description = Description {
     summary: "A generated or held secret, sealed in state",
     example: "cookie",
     role: Role::Secret,
+    // It may be the key to a database.
+    holds_data_with: &["generate"],
     ..Description::OBJECT
 };
 

@@ -51,6 +51,7 @@ pub const PROJECT: Description = Description {
 /// `post_logout_redirect_uris`. Output: `client_id`.
 pub const CLIENT: Description = Description {
     name: "zitadel.client",
+    succeeds: true,
     summary: "An OIDC or API application",
     example: "web",
     permissions: "`project.app.read`, `project.app.write`, `project.app.delete`",
@@ -97,6 +98,7 @@ pub const TRUSTED_DOMAIN: Description = Description {
 /// Fields: `project`, `key`.
 pub const ROLE: Description = Description {
     name: "zitadel.role",
+    holds_data: true,
     summary: "A role of the project",
     example: "admin",
     permissions: "`project.role.read`, `project.role.write`",
@@ -116,15 +118,15 @@ pub const GRANT: Description = Description {
     ..UNIQUE
 };
 
-/// Fields: `org`, `username`, `email`, `given_name`, `family_name`. Another declared email means
-/// another person, who must not inherit the account. One that the person changes is no drift.
+/// Fields: `org`, `username`, `email`, `given_name`, `family_name`. An email that the person changes is no drift.
 pub const USER: Description = Description {
     name: "zitadel.user",
+    holds_data: true,
     summary: "The owner's account",
     example: "owner",
     permissions: "`user.read`, `user.write`, `user.delete`",
     locators: &["org", "email"],
-    replaces: &["org", "email"],
+    replaces: &["org"],
     unreadable: &["email", "username"],
     ..UNIQUE
 };

@@ -99,7 +99,8 @@ impl Stacks {
             false => None,
         };
         let live = match listed.as_deref().and_then(Option::as_ref).map(|all| all.get(name)) {
-            Some(Some(live)) if live.protected.is_some() || !guarded => Some(live.clone()),
+            // A list does not say whether a stack that is to be deleted has protection.
+            Some(Some(live)) if live.protected.is_some() || !guarded && probe.declared => Some(live.clone()),
             // A list that lags must not make a recorded stack look deleted.
             Some(None) if probe.recorded_id().is_none() => None,
             _ => describe(session, name).await?,

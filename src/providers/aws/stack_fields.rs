@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use serde_json::json;
 
-use super::cloudformation::{Body, Definition, Deployer, Live, Outcome, Standing, template_text};
+use super::cloudformation::{Body, Definition, Deployer, Live, Outcome, Standing, dropped, template_text};
 use super::session::Session;
 use crate::model::kinds::aws::{MARK_TAG, SUSPECTS, TEMPLATE_FIELDS};
 use crate::model::template::{Template, as_read_back};
@@ -74,7 +74,10 @@ pub async fn observe(
         }
     } else if live.standing != Standing::Shell {
         match Template::parse_live(&template_text(session, &live.id).await?) {
-            Ok(template) => object.fields.overlay(&template_parts(&template.fields)),
+            Ok(template) => {
+                object.fields.overlay(&template_parts(&template.fields));
+                object.losses = dropped(&template, wanted);
+            }
             Err(flaw) => warnings.push(format!("the live template cannot be compared: {}", flaw.message)),
         }
     }

@@ -1,5 +1,6 @@
 //! Reusable Access policies.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -127,10 +128,12 @@ impl Single for Policies {
 
     async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
         let policies = self.0.index::<Live>(memo, ROUTE).await?;
-        let mark = probe.mark.text(NAME_ROOM);
-        let found = policies.candidates(probe, Mark::owner_in(&mark).unwrap_or_default());
+        // One whose create was never answered has no id in state, and bears the key from before any rename.
+        let owners = probe.mark.spellings();
+        let found = owners.iter().flat_map(|owner| policies.candidates(probe, owner));
+        let found: BTreeMap<&str, &Live> = found.map(|live| (live.id(), live)).collect();
         Ok(Observation::of(
-            found.into_iter().map(|live| live.object(probe)).filter(|it| probe.recognises(it)),
+            found.into_values().map(|live| live.object(probe)).filter(|it| probe.recognises(it)),
         ))
     }
 

@@ -258,7 +258,9 @@ fn is_posted(write: &Write) -> bool {
 }
 
 fn batch(writes: &[&Write]) -> Result<Json, Error> {
-    let (mut deletes, mut patches, mut posts) = (Vec::new(), Vec::new(), Vec::new());
+    let displaced: BTreeSet<&RemoteId> = writes.iter().flat_map(|write| &write.displaces).collect();
+    let mut deletes: Vec<Json> = displaced.into_iter().map(|id| json!({"id": id})).collect();
+    let (mut patches, mut posts) = (Vec::new(), Vec::new());
     for write in writes {
         match &write.op {
             Op::Create => posts.push(body(write, None, "")?),
@@ -375,9 +377,10 @@ impl Driver for Records {
             other => return vec![other.map(|_| Written::default()); writes.len()],
         };
         let retyped = writes.iter().any(|write| matches!(write.op, Op::Update(_)) && is_posted(write));
+        let most_deletes = writes.iter().map(|write| write.displaces.len()).fold(retyped.into(), usize::max);
         let operations = if zone.plan() == Plan::Free { 200 } else { 3500 };
         let mut results = Vec::new();
-        for chunk in writes.chunks(if retyped { operations / 2 } else { operations }) {
+        for chunk in writes.chunks((operations / (1 + most_deletes)).max(1)) {
             results.extend(self.send(&zone, &Vec::from_iter(chunk)).await);
         }
         results

@@ -47,7 +47,9 @@ impl UnlessEmpty {
                 fields: write.fields.clone(),
                 record: write.record.clone(),
                 attachments: write.attachments.clone(),
-                allow_data_loss: write.allow_data_loss,
+                consent: write.consent.clone(),
+                displaces: write.displaces.clone(),
+                keeps_code: false,
                 journal: write.journal.clone(),
             };
             written = self.0.write(&[real]).await.pop().transpose()?.unwrap_or_default();

@@ -15,8 +15,8 @@ use super::{Index, Listed};
 use crate::http::{Method, Resend, escape};
 use crate::model::kinds::cloudflare::WORKER;
 use crate::model::{
-    Claim, Condition, Description, Error, Fault, Fields, Mark, Memo, Object, Observation, Op, Phase, Probe,
-    RemoteId, Single, Value, Write, Written, sha256_hex,
+    Block, Claim, Condition, Description, Error, Fault, Fields, Mark, Memo, Object, Observation, Op, Phase,
+    Probe, RemoteId, Single, Value, Write, Written, sha256_hex,
 };
 use crate::providers::nullable;
 
@@ -154,8 +154,8 @@ impl Workers {
         self.0.get(&self.path(name, "/settings")).await?.found(&[MISSING])
     }
 
-    /// The hash of all the live modules, which for one module is the hash of its file.
-    async fn code_hash(&self, name: &str) -> Result<String, Error> {
+    /// All the live modules, one after another.
+    async fn live_code(&self, name: &str) -> Result<Vec<u8>, Error> {
         let reply = self.0.get(&self.path(name, "/content/v2")).await?;
         reply.check()?;
         let body = reply.response.body.clone();
@@ -164,7 +164,7 @@ impl Workers {
             return Err(Error::of(Fault::Unknown, message).hint("check CLOUDFLARE_BASE_URL"));
         }
         let Some(Ok(boundary)) = reply.response.header(CONTENT_TYPE).map(multer::parse_boundary) else {
-            return Ok(sha256_hex(body));
+            return Ok(body.into());
         };
         let unreadable =
             |_| Error::of(Fault::Unknown, format!("the code of the Worker `{name}` came cut short"));
@@ -173,7 +173,19 @@ impl Workers {
         while let Some(module) = form.next_field().await.map_err(unreadable)? {
             code.extend(module.bytes().await.map_err(unreadable)?);
         }
-        Ok(sha256_hex(code))
+        Ok(code)
+    }
+
+    /// An upload always carries code, and a rotation must not ship an edited file with its new secret.
+    async fn code_for(&self, write: &Write, name: &str) -> Result<Vec<u8>, Error> {
+        let is_wanted = |code: &[u8]| write.fields.optional_text("main") == Some(&sha256_hex(code));
+        if let Some(code) = write.attachments.get("main").filter(|code| is_wanted(code)) {
+            return Ok(code.to_vec());
+        }
+        Some(self.live_code(name).await?).filter(|code| is_wanted(code)).ok_or_else(|| {
+            Block::new("neither the file nor Cloudflare has the code that was last applied", "apply first")
+                .into()
+        })
     }
 
     async fn upload(&self, write: &Write, name: &str) -> Result<Written, Error> {
@@ -187,7 +199,7 @@ impl Workers {
             return Err(Error::of(Fault::Exists, format!("someone else has a Worker named `{name}`"))
                 .hint("plan again to see what is in the way"));
         }
-        let live = live.unwrap_or_default();
+        let (live, code) = (live.unwrap_or_default(), self.code_for(write, name).await?);
 
         // Secrets outlive an upload. One whose name is wanted for another type must go before it.
         let metadata = metadata(write, &live).to_string();
@@ -205,10 +217,9 @@ impl Workers {
         }
         self.remove_secrets(name, before).await?;
 
-        let code = write.attachments.get("main").ok_or_else(|| Error::new("the Worker's code is missing"))?;
         let typed = |media| HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(media))]);
         let form = || {
-            let module = Part::bytes(code.to_vec()).file_name(MODULE);
+            let module = Part::bytes(code.clone()).file_name(MODULE);
             Form::new()
                 .part("metadata", Part::text(metadata.clone()).headers(typed("application/json")))
                 .part(MODULE, module.headers(typed("application/javascript+module")))
@@ -276,7 +287,7 @@ impl Single for Workers {
         let Some(settings) = self.settings(name).await? else { return Ok(Observation::default()) };
         let hash = match same_code.and_then(|record| record.notes.optional_text("main")) {
             Some(hash) => hash.to_owned(),
-            None => self.code_hash(name).await?,
+            None => sha256_hex(self.live_code(name).await?),
         };
         object.fields.insert("main", Value::plain(hash));
         settings.describe(&mut object, probe);

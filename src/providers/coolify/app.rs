@@ -15,7 +15,7 @@ use super::proxy::Program;
 use super::resources::{self, Collection, Row, merged, unless_blocked};
 use super::source::{self, Source};
 use crate::http::Method;
-use crate::model::kinds::coolify::{APP, NO_PORT, entrypoint_option};
+use crate::model::kinds::coolify::{APP, NO_PORT, ONE_NAME, entrypoint_option};
 use crate::model::{
     Description, Error, Fault, Fields, Memo, Object, Observation, Op, Probe, Single, Update, Write, Written,
 };
@@ -35,7 +35,9 @@ pub struct Application {
     pub source: Source,
     ports_exposes: Option<String>,
     ports_mappings: Option<String>,
-    health_check_enabled: bool,
+    pub health_check_enabled: bool,
+    /// When Coolify last looked at its containers.
+    pub last_online_at: Option<String>,
     health_check_path: Option<String>,
     custom_network_aliases: Option<String>,
     custom_docker_run_options: Option<String>,
@@ -65,12 +67,16 @@ impl Single for Apps {
         let apps = client.inventory_for(memo, Collection::Applications, probe).await?;
         let mut observation = Observation::default();
         for row in apps.candidates(probe) {
+            if client.has_left(probe, Collection::Applications, row).await? {
+                continue;
+            }
             // The list leaves out the settings, among them those that decide whether updates roll.
             let path = Collection::Applications.one(&row.uuid);
             let Some(app) = client.find::<Application>(&path).await? else { continue };
             let mut object = client.placed(memo, probe, row).await?;
             let auto_deploy = app.settings.is_auto_deploy_enabled;
-            object.fields.overlay(&app.source.fields(client, &probe.fields, auto_deploy).await?);
+            let recorded = probe.record.as_ref().map(|record| &record.fields);
+            object.fields.overlay(&app.source.fields(client, &probe.fields, recorded, auto_deploy).await?);
             object.fields.overlay(&app.fields(&probe.fields));
             self.describe_routing(probe, row, &app, &mut object).await?;
             if app.run_options().1.contains("--ip") {
@@ -235,7 +241,7 @@ fn settings(fields: &Fields, other_options: &str) -> Result<Json, Error> {
         "health_check_enabled": health.is_some(),
         "custom_network_aliases": fields.text("alias")?,
         "custom_docker_run_options": joined(options.filter(|option| !option.is_empty()).collect(), " "),
-        "is_consistent_container_name_enabled": fields.flag("consistent_container_name"),
+        "is_consistent_container_name_enabled": fields.flag(ONE_NAME),
         "custom_internal_name": null,
     });
     Ok(merged(optional.into_iter().flatten().chain([always, resources::limits(fields)])))
@@ -248,8 +254,12 @@ impl Application {
         self.health_check_enabled
             && blank(&self.ports_mappings)
             && blank(&self.settings.custom_internal_name)
-            && self.settings.is_consistent_container_name_enabled != Some(true)
+            && !self.has_one_name()
             && !self.custom_docker_run_options.as_ref().is_some_and(|options| options.contains("--ip"))
+    }
+
+    pub fn has_one_name(&self) -> bool {
+        self.settings.is_consistent_container_name_enabled == Some(true)
     }
 
     pub fn fields(&self, desired: &Fields) -> Fields {
@@ -271,7 +281,7 @@ impl Application {
             .with("health", self.health_check_path.clone().filter(|_| self.health_check_enabled))
             .with("entrypoint", self.run_options().0)
             .with("alias", set(&self.custom_network_aliases))
-            .with("consistent_container_name", settings.is_consistent_container_name_enabled.filter(|on| *on))
+            .with(ONE_NAME, settings.is_consistent_container_name_enabled.filter(|on| *on))
             .with("internal_name", set(&settings.custom_internal_name))
     }
 

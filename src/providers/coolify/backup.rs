@@ -11,8 +11,8 @@ use super::instance::{Catalogue, Named};
 use super::resources::{Collection::Databases, Row, merged, unless_blocked};
 use crate::model::kinds::coolify::BACKUP;
 use crate::model::{
-    Claim, Description, Error, Fields, Memo, Object, Observation, Op, Probe, Record, RemoteId, Single, Write,
-    Written,
+    Claim, Description, Error, Fields, Loss, Memo, Object, Observation, Op, Probe, Record, RemoteId, Single,
+    Write, Written,
 };
 
 /// A schedule names its storage by a number that no storage shows, so the pair is noted after a write.
@@ -43,6 +43,15 @@ impl Row {
 }
 
 impl Schedule {
+    /// Coolify deletes older dumps after the next backup. No days, or 0, keeps all.
+    fn shortened_by(&self, days: Option<u32>) -> Option<Loss> {
+        let days = days?;
+        let s3 = self.save_s3.then_some(self.database_backup_retention_days_s3);
+        let mut kept = s3.into_iter().chain([self.database_backup_retention_days_locally]);
+        kept.any(|kept| kept.is_none_or(|kept| kept == 0 || kept > days))
+            .then(|| Loss::of("keep_days", format!("the backups that are more than {days} days old")))
+    }
+
     pub fn keep_days(&self, desired: Option<u32>) -> Option<u32> {
         let set = |days: Option<u32>| days.filter(|days| *days > 0);
         let local = set(self.database_backup_retention_days_locally);
@@ -78,7 +87,10 @@ impl Single for Backups {
                 .with("storage", self.storage_name(schedule, probe.record.as_ref()).await?)
                 .with("keep_days", schedule.keep_days(probe.fields.parse("keep_days")?))
                 .with("enabled", (!schedule.enabled).then_some(false));
-            observation.objects.push(Object::new(schedule_id, Claim::Unmarkable, fields));
+            let losses = schedule.shortened_by(probe.fields.parse("keep_days")?).into_iter().collect();
+            observation
+                .objects
+                .push(Object { losses, ..Object::new(schedule_id, Claim::Unmarkable, fields) });
         }
         unless_blocked(observation, self.storage(&probe.fields).await)
     }

@@ -8,6 +8,7 @@ use serde_json::{Value as Json, json};
 use url::Url;
 
 use super::client::{Client, Created, Uuid};
+use super::data;
 use super::instance::lacks_sensitive;
 use super::resources::{self, Collection::Databases as DATABASES, Row, merged, unless_blocked};
 use super::runtime_drop::{self, MAY_EXIST, Removal};
@@ -20,6 +21,8 @@ use crate::model::{
 
 /// The note that is set from before a change is saved in Coolify until the database runs with it.
 const RESTART_OWED: &str = "restart_owed";
+/// The note that says that Coolify chose the mount by an image which it reads correctly.
+const MOUNT_CHOSEN: &str = "mount_chosen";
 const NEEDS_RESTART: [&str; 3] = ["image", "limits.memory", "limits.cpus"];
 const REDIS_USER: &str = "default";
 
@@ -33,21 +36,32 @@ impl Single for Databases {
 
     async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
         let (client, desired) = (&self.0, &probe.fields);
-        let mut observation = Observation::default();
+        let (mut observation, mut harmless) = (Observation::default(), None);
         for row in client.inventory_for(memo, DATABASES, probe).await?.candidates(probe) {
+            if client.has_left(probe, DATABASES, row).await? {
+                continue;
+            }
             let mut object = client.placed(memo, probe, row).await?;
             // Going back to Coolify's default image could be a downgrade, so an undeclared one stays.
             let image = row.image.as_deref().filter(|_| desired.get("image").is_some());
             object.fields = object.fields.with("engine", row.engine()?).with("image", image);
             object.fields.overlay(&row.limits());
             object.outputs = outputs(row)?;
-            if image != desired.optional_text("image") {
-                observation.warnings.push(
-                    "a new image restarts the database, and another major version may not read its data"
-                        .to_owned(),
-                );
-            }
             let record = probe.record.as_ref().filter(|record| record.id.as_ref() == Some(&object.id));
+            let noted = |name| record.is_some_and(|record| record.notes.flag(name));
+            let differs = |field: &&str| object.fields.get(field) != desired.get(field);
+            if probe.declared && !["engine", "server"].iter().any(differs) {
+                let mut risk = Ok(None);
+                if NEEDS_RESTART.iter().any(differs) || noted(RESTART_OWED) {
+                    observation.warnings.push("this restarts the database".to_owned());
+                    risk = data::check_restart(client, memo, row, desired).await;
+                } else if !noted(MOUNT_CHOSEN) && data::is_misread(&object.fields) {
+                    let warning = "Coolify may have misread this image's version, and then a restart empties the \
+                                   database; dump it, and restore the dump into a new one";
+                    observation.warnings.push(warning.to_owned());
+                }
+                harmless = Some(risk.map(|loss| object.losses.extend(loss)));
+            }
             if desired.flag("runtime_role") {
                 let role = runtime_role::observe(client, memo, &row.uuid).await?;
                 observation.warnings.extend(role.warning());
@@ -74,8 +88,9 @@ impl Single for Databases {
             }
             observation.objects.push(object);
         }
-        let server = client.check_server(desired, &observation).await;
-        unless_blocked(observation, server)
+        let harmless = harmless.unwrap_or_else(|| Ok(data::check_new(desired)?));
+        let writable = harmless.and(client.check_server(desired, &observation).await);
+        unless_blocked(observation, writable)
     }
 
     async fn write(&self, write: &Write) -> Result<Written, Error> {
@@ -91,10 +106,17 @@ impl Databases {
     async fn create(&self, write: &Write) -> Result<Written, Error> {
         let placement = self.0.placement(write).await?;
         let route = DATABASES.one(write.fields.text("engine")?.replace("postgres", "postgresql"));
-        let body = merged([placement.body.clone(), resources::identity(write)?, settings(&write.fields)]);
-        let Created { uuid } = self.0.create(&route, &body).await?;
-        let written = placement.written(&uuid);
+        data::check_new(&write.fields)?;
+        let stand_in = data::stand_in(&write.fields).map(|image| json!({ "image": image }));
+        let body = [placement.body.clone(), resources::identity(write)?, settings(&write.fields)];
+        let Created { uuid } =
+            self.0.create(&route, &merged(body.into_iter().chain(stand_in.clone()))).await?;
+        let mut written = placement.written(&uuid);
+        written.notes = written.notes.with(MOUNT_CHOSEN, stand_in.is_some().then_some(true));
         write.journal.checkpoint(written.clone()).await?;
+        if stand_in.is_some() {
+            self.0.patch(&DATABASES.one(&uuid), &settings(&write.fields)).await?;
+        }
         let role = match write.fields.flag("runtime_role") {
             true => runtime_role::install(&self.0, &uuid, Role::Absent).await?,
             false => Role::Absent,

@@ -68,7 +68,12 @@ impl Client {
 
     async fn is_released(&self, write: &Write, conflict: &Conflict) -> Result<bool, Error> {
         let holder: Option<Row> = match (conflict.resource_type.as_deref(), &conflict.resource_uuid) {
-            (Some("application"), Some(uuid)) => self.find(&Collection::Applications.one(uuid)).await?,
+            (Some("application"), Some(uuid)) => {
+                match self.find(&Collection::Applications.one(uuid)).await? {
+                    None => return Ok(true),
+                    holder => holder,
+                }
+            }
             // The name is the service's, but the id is that of its container.
             (Some("service"), Some(container)) => {
                 service::holding(self, conflict.resource_name.as_deref().unwrap_or_default(), container)

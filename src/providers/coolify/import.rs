@@ -116,8 +116,9 @@ impl Reader<'_> {
         let app: Application = client.get(&Collection::Applications.one(uuid)).await?;
         let variables: Vec<Variable> = client.get(&env::path(Collection::Applications, uuid)).await?;
         let mut fields = app.fields(&Fields::new().with("port", true).with("strip_prefix", false));
-        fields
-            .overlay(&app.source.fields(client, &Fields::new(), app.settings.is_auto_deploy_enabled).await?);
+        fields.overlay(
+            &app.source.fields(client, &Fields::new(), None, app.settings.is_auto_deploy_enabled).await?,
+        );
         let secrets =
             variables.iter().filter_map(|each| each.value.as_deref().filter(|it| !is_plain(&each.key, it)));
         let secrets: Vec<&str> = secrets.filter(|secret| secret.len() >= 8).collect();

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::{Value as Json, json};
 
 use super::backup::Schedule;
@@ -20,7 +19,6 @@ use crate::model::{
 };
 
 const DESCRIPTION: usize = 255;
-const DELETION: Duration = Duration::from_secs(15 * 60);
 /// A first start pulls images.
 const START: Duration = Duration::from_secs(10 * 60);
 /// Coolify looks at its containers once a minute.
@@ -112,7 +110,12 @@ impl Status {
         self.is_running() && !self.text().contains(":unhealthy") && !self.text().contains(":starting")
     }
 
-    fn is_stopped(&self) -> bool {
+    /// A container whose check has not passed yet counts as `unknown`, like one that has no check.
+    pub fn has_passed_its_check(&self) -> bool {
+        self.text().starts_with("running:healthy")
+    }
+
+    pub fn is_stopped(&self) -> bool {
         self.0.is_none() || self.text().starts_with("exited") || self.text().starts_with("stopped")
     }
 }
@@ -419,20 +422,5 @@ impl Client {
             Fault::Failed => error.hint("look at its logs in Coolify, then apply again"),
             _ => error,
         })
-    }
-
-    pub async fn remove(&self, write: &Write, collection: Collection) -> Result<Written, Error> {
-        self.remove_at(write, &collection.one(write.id()?), true).await
-    }
-
-    /// Coolify only queues a deletion, and holds on to the resource's domains until it is done.
-    pub async fn remove_at(&self, write: &Write, path: &str, with_network: bool) -> Result<Written, Error> {
-        let flags = format!(
-            "delete_volumes=true&delete_configurations=true&delete_connected_networks={with_network}"
-        );
-        // The cleanup would prune the images and the build cache of the whole server.
-        self.delete(&format!("{path}?{flags}&docker_cleanup=false")).await?;
-        let gone = || async { Ok(self.find::<IgnoredAny>(path).await?.is_none().then(Written::default)) };
-        write.wait_for("Coolify to finish the deletion", DELETION, gone).await
     }
 }

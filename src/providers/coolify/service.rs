@@ -15,7 +15,7 @@ use super::container::{self, Container};
 use super::resources::{self, Collection::Services as SERVICES, Row, merged, unless_blocked};
 use super::storages::{Storage, Storages};
 use super::stored_compose::StoredCompose;
-use super::{domains, labels};
+use super::{data, domains, labels};
 use crate::http::Method;
 use crate::model::kinds::coolify::way_in::BEHIND;
 use crate::model::kinds::coolify::{COMPOSE, SERVICE, WRITABLE_COMPOSE};
@@ -138,6 +138,9 @@ impl Single for Services {
         let (mut observation, mut guardable) = (Observation::default(), Ok(()));
         let services = client.inventory_for(memo, SERVICES, probe).await?;
         for row in services.candidates(probe) {
+            if client.has_left(probe, SERVICES, row).await? {
+                continue;
+            }
             let Some(service) = client.find::<Service>(&SERVICES.one(&row.uuid)).await? else { continue };
             let mut object = client.placed(memo, probe, row).await?;
             let live = service.compose_digest();
@@ -163,6 +166,12 @@ impl Single for Services {
                 fields = fields.with(format!("files.{name}"), file.map(Storage::digest));
             }
             object.fields.overlay(&fields);
+            if service.service_type.is_none()
+                && desired.optional_text("compose").is_some_and(|new| new != compose)
+            {
+                let losses = data::compose_losses(service.compose(), desired);
+                guardable = guardable.and(losses.map(|losses| object.losses = losses));
+            }
             if service.service_type.is_some()
                 && service.service_type.as_deref() == desired.optional_text("type")
             {

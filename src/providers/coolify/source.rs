@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 use super::client::{Client, doubted};
 use super::instance::Catalogue;
 use super::resources::merged;
-use crate::model::kinds::coolify::{GITHUB, source};
+use crate::model::kinds::coolify::{GITHUB, PIN, pin_of, source};
 use crate::model::{Error, Fields};
 use crate::providers::nullable;
 
@@ -44,6 +44,28 @@ fn split_image(image: &str) -> (String, &str) {
     }
 }
 
+/// The image that Coolify is to run.
+fn pinned(fields: &Fields) -> Option<&str> {
+    pin_of(fields).or(fields.optional_text("image"))
+}
+
+/// The live image as `image` and `pin`. Coolify holds no tag beside a digest, so that comes from the fields.
+fn spelt(live: &str, desired: &Fields, recorded: Option<&Fields>) -> Fields {
+    let is_live = |image: &str| split_image(image) == split_image(live);
+    let declared = desired.optional_text("image");
+    if let Some(image) = declared.filter(|image| is_live(image)) {
+        return Fields::new().with("image", image);
+    }
+    if let Some(last) = recorded.filter(|last| pinned(last).is_some_and(is_live)) {
+        return Fields::new().with("image", last.optional_text("image")).with(PIN, pin_of(last));
+    }
+    let pin = declared.zip(live.split_once('@')).map(|(image, (_, digest))| format!("{image}@{digest}"));
+    match pin.filter(|pin| is_live(pin)) {
+        Some(pin) => Fields::new().with("image", declared).with(PIN, pin),
+        None => Fields::new().with("image", live),
+    }
+}
+
 impl Source {
     pub fn image(&self) -> Option<String> {
         let name = self.docker_registry_image_name.as_deref().unwrap_or_default();
@@ -55,12 +77,11 @@ impl Source {
         &self,
         client: &Client,
         desired: &Fields,
+        recorded: Option<&Fields>,
         auto_deploy: bool,
     ) -> Result<Fields, Error> {
         if let Some(live) = self.image() {
-            let same =
-                desired.optional_text("image").filter(|image| split_image(image) == split_image(&live));
-            return Ok(Fields::new().with("source", source::IMAGE).with("image", same.unwrap_or(&live)));
+            return Ok(spelt(&live, desired, recorded).with("source", source::IMAGE));
         }
         let unless = |value: &Option<String>, default: &str| value.clone().filter(|value| value != default);
         let repository = self.git_repository.clone().unwrap_or_default();
@@ -110,7 +131,7 @@ impl Source {
 
     /// The entries of an update, which Coolify stores as they are sent.
     pub fn update(&self, fields: &Fields) -> Result<Json, Error> {
-        if let Some(image) = fields.optional_text("image") {
+        if let Some(image) = pinned(fields) {
             let (name, tag) = split_image(image);
             return Ok(json!({ "docker_registry_image_name": name, "docker_registry_image_tag": tag }));
         }
@@ -137,7 +158,7 @@ pub async fn route(client: &Client, fields: &Fields) -> Result<(&'static str, Js
 
 /// The entries of a create, which Coolify takes apart itself.
 pub fn create(fields: &Fields) -> Result<Json, Error> {
-    match fields.optional_text("image").map(split_image) {
+    match pinned(fields).map(split_image) {
         Some((name, tag)) => Ok(json!({ "docker_registry_image_name": format!("{name}:{tag}") })),
         None => git(fields, fields.text("git.repository")?),
     }

@@ -10,7 +10,7 @@ use super::resources::Collection::Applications;
 use super::storages::{self, Storage};
 use crate::model::kinds::coolify::VOLUME;
 use crate::model::{
-    Claim, Description, Error, Memo, Object, Observation, Op, Probe, RemoteId, Single, Write, Written,
+    Claim, Description, Error, Loss, Memo, Object, Observation, Op, Probe, RemoteId, Single, Write, Written,
 };
 
 pub struct Volumes(pub Arc<Client>);
@@ -32,7 +32,9 @@ impl Single for Volumes {
             .or_else(|| volumes.iter().find(|volume| volume.mount_path == path));
         Ok(Observation::of(found.map(|volume| {
             let fields = probe.fields.clone().with("path", volume.mount_path.as_str());
-            Object::new(RemoteId::new(volume.uuid.as_str()), Claim::Unmarkable, fields)
+            let what = format!("all that the app keeps at {} from now on", volume.mount_path);
+            let losses = vec![Loss { certain: false, ..Loss::of("path", what) }];
+            Object { losses, ..Object::new(RemoteId::new(volume.uuid.as_str()), Claim::Unmarkable, fields) }
         })))
     }
 

@@ -19,7 +19,9 @@ use super::lifecycle::{Managed, as_set, located, unmarked};
 use super::listing::{Index, List, Row, Style};
 use crate::http::{Method, escape};
 use crate::model::kinds::zitadel::GRANT;
-use crate::model::{Condition, Description, Error, Fields, Memo, Observation, Probe, Update, Write, Written};
+use crate::model::{
+    Condition, Description, Error, Fields, Loss, Memo, Observation, Probe, Update, Write, Written,
+};
 
 /// The note of the roles that the grant had when no user was seen to hold more. Customers may be many,
 /// so they are listed only where the grant has changed since.
@@ -78,6 +80,10 @@ async fn observe(api: &Api, grants: &Index<Grant>, probe: &Probe) -> Result<Obse
     };
     let live = &grant.granted_role_keys;
     let mut object = unmarked(probe, &id, located(probe).with("roles", as_set(probe, "roles", live)));
+    let wanted = probe.fields.texts("roles")?;
+    let withdrawn = live.iter().filter(|role| !wanted.contains(role));
+    object.losses =
+        withdrawn.map(|role| Loss::of("roles", format!("which customers have `{role}`"))).collect();
     let is_checked = probe.record.as_ref().is_some_and(|record| {
         record.unsure.is_empty() && record.notes.get(CHECKED) == checked(live).get(CHECKED)
     });

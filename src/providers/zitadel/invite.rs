@@ -24,6 +24,13 @@ fn is_in_doubt(probe: &Probe) -> bool {
     is_recorded_place(probe) && probe.record.as_ref().is_some_and(|record| !record.notes.flag(CONFIRMED))
 }
 
+pub async fn send(api: &Api, user: &str) -> Result<(), Error> {
+    match api.create::<Receipt>(USERS, "CreateInviteCode", &json!({"userId": user, "sendCode": {}})).await {
+        Err(failure) if !failure.has_id(ALREADY_SIGNED_UP) => Err(failure.into()),
+        _ => Ok(()),
+    }
+}
+
 pub struct Invites;
 
 #[async_trait]
@@ -51,11 +58,8 @@ impl Managed for Invites {
 
     async fn create(&self, api: &Api, write: &Write) -> Result<Written, Error> {
         let user = write.fields.text("user")?;
-        match api.create::<Receipt>(USERS, "CreateInviteCode", &json!({"userId": user, "sendCode": {}})).await
-        {
-            Err(failure) if !failure.has_id(ALREADY_SIGNED_UP) => Err(failure.into()),
-            _ => Ok(Written { notes: Fields::new().with(CONFIRMED, true), ..Written::id(user) }),
-        }
+        send(api, user).await?;
+        Ok(Written { notes: Fields::new().with(CONFIRMED, true), ..Written::id(user) })
     }
 
     async fn update(&self, _: &Api, write: &Write, update: &Update) -> Result<Written, Error> {

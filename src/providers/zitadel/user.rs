@@ -9,17 +9,20 @@ use serde_json::{Value as Json, json};
 
 use super::api::{Api, USERS};
 use super::failure::Failure;
+use super::invite;
 use super::lifecycle::{Managed, chosen_id, known_ids};
 use super::listing::{List, Named, Style};
 use super::metadata::{self, PERSON};
 use crate::model::kinds::zitadel::USER;
 use crate::model::{
-    Claim, Description, Error, Fields, Memo, Object, Observation, Probe, Update, Write, Written,
+    Claim, Condition, Description, Error, Fields, Memo, Object, Observation, Probe, Update, Write, Written,
 };
 
 pub const LIST: List =
     List { service: USERS, method: "ListUsers", style: Style::Old, order: "USER_FIELD_NAME_CREATION_DATE" };
 const NAMES: [(&str, &str); 2] = [("given_name", "givenName"), ("family_name", "familyName")];
+const SAME_ACCOUNT: &str = "the account keeps its password and passkeys; for another person, first remove \
+                            `auth.owner` and apply, which deletes it";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -77,6 +80,10 @@ async fn object(api: &Api, probe: &Probe, user: &User) -> Result<Object, Error> 
     if !is_same_person && matches!(object.claim, Claim::Ours { .. }) {
         object.claim = Claim::Unmarked;
     }
+    let is_unsure = probe.record.as_ref().is_some_and(|record| record.unsure.contains("email"));
+    if is_unsure && !email.eq_ignore_ascii_case(probe.fields.text("email")?) {
+        object.condition = Condition::Unfinished("a change of its email was cut short".to_owned());
+    }
     Ok(object)
 }
 
@@ -98,6 +105,9 @@ async fn observe(api: &Api, known: &HashMap<String, User>, probe: &Probe) -> Res
     }
     found.extend(namesakes.iter().filter(|user| user.machine.is_null()).map(|user| (&user.user_id, user)));
     let mut seen = Observation::default();
+    if probe.recorded_id().is_some_and(|id| known.contains_key(id.as_str())) && !same_email {
+        seen.warnings.push(SAME_ACCOUNT.to_owned());
+    }
     for user in found.into_values() {
         seen.objects.push(object(api, probe, user).await?);
     }
@@ -106,6 +116,17 @@ async fn observe(api: &Api, known: &HashMap<String, User>, probe: &Probe) -> Res
 
 fn declared_names(fields: &Fields) -> Json {
     NAMES.iter().filter_map(|(field, name)| Some((*name, fields.optional_text(field)?))).collect()
+}
+
+/// Someone who has signed up is asked to verify the new address. Anyone else is invited there.
+async fn change_email(api: &Api, write: &Write) -> Result<(), Error> {
+    let (id, email) = (write.id()?.as_str(), write.fields.text("email")?);
+    let users = by_ids(api, BTreeSet::from([id])).await?;
+    let has_signed_up = users.get(id).is_some_and(|user| user.human["email"]["isVerified"] == true);
+    let code = if has_signed_up { "sendCode" } else { "returnCode" };
+    api.update(USERS, "UpdateUser", &json!({"userId": id, "human": {"email": {"email": email, code: {}}}}))
+        .await?;
+    if has_signed_up { Ok(()) } else { invite::send(api, id).await }
 }
 
 pub struct Users;
@@ -136,6 +157,11 @@ impl Managed for Users {
     }
 
     async fn update(&self, api: &Api, write: &Write, update: &Update) -> Result<Written, Error> {
+        // The record of an account that is adopted or recovered has the declared address already.
+        let is_new = write.record.fields.get("email") != write.fields.get("email");
+        if update.changed.contains("email") && (is_new || update.live.condition != Condition::Sound) {
+            change_email(api, write).await?;
+        }
         if NAMES.iter().any(|(field, _)| update.changed.contains(*field) && write.fields.get(field).is_some())
         {
             let request = json!({"userId": write.id()?, "human": {"profile": declared_names(&write.fields)}});

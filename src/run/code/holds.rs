@@ -1,5 +1,7 @@
-//! A rollback holds until the files ask for another version than they did at the time.
+//! A rollback holds until a version is asked for that is neither the one declared at the time, nor one
+//! that was rolled back from.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -7,7 +9,9 @@ use serde_json::{Value as Json, json};
 
 use super::rollback::Goal;
 use super::{Answers, Ground, constant, declared_as, groups, warning};
-use crate::model::{Code, DeclaredVersion, Desired, Expr, Hold, Resource, Role, ScopeName, sha256_hex};
+use crate::model::{
+    Address, Code, DeclaredVersion, Desired, Expr, Hold, Resource, Role, ScopeName, sha256_hex,
+};
 use crate::plan::Warning;
 use crate::run::{Failure, Workspace};
 
@@ -21,7 +25,9 @@ impl Ground<'_> {
     ) -> Vec<Hold> {
         holds.retain(|hold| {
             let Some(resource) = declared_as(self.declared, &hold.address) else { return false };
-            let stands = !hold.declared.differs_from(&self.version(resource, &hold.fields, answers));
+            let asked = self.version(resource, &hold.fields, answers);
+            let stands = !hold.declared.differs_from(&asked)
+                || asked.resolved.is_some_and(|values| hold.rejected.contains(&values));
             warnings.push(match stands {
                 true => announce(hold),
                 false => {
@@ -33,7 +39,7 @@ impl Ground<'_> {
         holds
     }
 
-    /// Holds whatever the rollback sets to something other than what is declared.
+    /// Holds whatever the rollback sets to something other than what is declared, or than what ran.
     pub(super) fn hold(
         self,
         holds: &mut Vec<Hold>,
@@ -42,23 +48,50 @@ impl Ground<'_> {
         warnings: &mut Vec<Warning>,
     ) {
         for (address, wanted) in &goal.code {
-            holds.retain(|hold| {
-                hold.address != *address || !hold.fields.keys().any(|key| wanted.contains_key(key))
-            });
+            let is_replaced = |hold: &mut Hold| {
+                hold.address == *address && hold.fields.keys().any(|key| wanted.contains_key(key))
+            };
+            let earlier: BTreeSet<String> =
+                holds.extract_if(.., is_replaced).flat_map(|it| it.rejected).collect();
             let Some(resource) = declared_as(self.declared, address) else { continue };
             for fields in groups(address, &constant(wanted)) {
                 let is_set = |expr: &Expr| expr.constant().is_none_or(|value| !value.expose().is_null());
                 let fits = (fields.iter())
                     .any(|(field, value)| !value.is_null() && resource.fields.get(field).is_some_and(is_set));
-                if fits && resolved(resource, &fields, answers).as_ref() != Some(&fields) {
+                let mut rejected = &earlier | &self.rolled_back_from(address, &fields, goal, answers);
+                rejected.remove(&hash(&fields));
+                if fits
+                    && (resolved(resource, &fields, answers).as_ref() != Some(&fields)
+                        || !rejected.is_empty())
+                {
                     let declared = self.version(resource, &fields, answers);
                     let (address, since) = (address.clone(), Timestamp::now());
-                    let hold = Hold { address, fields, release: goal.release, since, declared };
+                    let hold = Hold { address, fields, release: goal.release, since, declared, rejected };
                     warnings.push(announce(&hold));
                     holds.push(hold);
                 }
             }
         }
+    }
+
+    /// Hashes of the values that the same fields have now, and had in the failed releases since the goal.
+    fn rolled_back_from(
+        self,
+        address: &Address,
+        fields: &Code,
+        goal: &Goal,
+        answers: Answers<'_>,
+    ) -> BTreeSet<String> {
+        let of = |value: &dyn Fn(&str) -> Option<Json>| {
+            hash(&fields.keys().map(|field| (field.clone(), value(field).unwrap_or_default())).collect())
+        };
+        let log = self.documents.get(&address.scope).into_iter().flat_map(|document| &document.releases.log);
+        let failed =
+            log.filter(|release| release.failed && goal.release.is_some_and(|to| release.number > to));
+        let failed = failed.filter_map(|release| release.running.get(address));
+        let now =
+            answers.records.get(address).map(|it| of(&|field| Some(it.fields.get(field)?.expose().clone())));
+        failed.map(|running| of(&|field| running.fields.get(field).cloned())).chain(now).collect()
     }
 
     fn version(self, resource: &Resource, fields: &Code, answers: Answers<'_>) -> DeclaredVersion {
@@ -72,9 +105,13 @@ impl Ground<'_> {
         ]);
         DeclaredVersion {
             written: sha256_hex(written.to_string()),
-            resolved: resolved(resource, fields, answers).map(|values| sha256_hex(json!(values).to_string())),
+            resolved: resolved(resource, fields, answers).as_ref().map(hash),
         }
     }
+}
+
+fn hash(values: &Code) -> String {
+    sha256_hex(json!(values).to_string())
 }
 
 /// The declared values of the same fields.
@@ -97,9 +134,7 @@ pub(super) fn impose(declared: &Desired, holds: &[Hold]) -> Option<Desired> {
     for hold in holds {
         let address = declared_as(declared, &hold.address).map(|resource| &resource.address);
         if let Some(resource) = address.and_then(|address| desired.resources.get_mut(address)) {
-            resource
-                .fields
-                .extend(hold.fields.clone().into_iter().map(|(field, value)| (field, value.into())));
+            resource.fields.extend(hold.imposed());
         }
     }
     Some(desired)

@@ -1,4 +1,4 @@
-//! Which code a run puts in place. Rollbacks, restarts and `--code-only` reach the planner as a
+//! Which code a run puts in place. Rollbacks, restarts, rotations and `--code-only` reach the planner as a
 //! narrowed set of resources, and holds as resources with other values.
 //!
 //! A tag is resolved by the same read as everything else, so this takes two turns: [`Bearing`]
@@ -8,6 +8,7 @@ mod holds;
 mod narrow;
 mod releases;
 mod rollback;
+mod rotation;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,6 +21,7 @@ use crate::model::{
 use crate::plan::{Purpose, Request, Warning};
 use crate::state::Documents;
 use rollback::Goal;
+pub use rotation::dependents;
 
 /// The files and the state that a run starts from.
 #[derive(Clone, Copy)]
@@ -60,6 +62,10 @@ impl Ground<'_> {
                     holds::impose(self.declared, &self.standing(holds, nothing_read, &mut Vec::new()));
                 return Ok(Bearing { desired, goal: Goal::default(), warnings });
             }
+            Purpose::Rotate => {
+                let (desired, goal) = self.rotation(request, records, &mut warnings)?;
+                return Ok(Bearing { desired: Some(desired), goal, warnings });
+            }
             Purpose::CodeOnly => self.declared_code(request, records, &mut warnings),
             Purpose::Restart(key) => {
                 request.force = self.restartable(request, records, key.as_deref())?;
@@ -98,7 +104,7 @@ impl Ground<'_> {
                 // The declared image may be the very one that is gone, which must block nothing.
                 request.only.iter_mut().for_each(|only| only.retain(|each| each.kind.role != Role::Lookup));
             }
-            Purpose::Restart(_) => {}
+            Purpose::Restart(_) | Purpose::Rotate => {}
         }
         let lookups = observed.iter().filter(|(address, _)| address.kind.role == Role::Lookup);
         let found = lookups.flat_map(|(_, seen)| &seen.objects).map(|object| &object.outputs);

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::releases::has_left;
 use super::rollback::Goal;
 use super::{Ground, declared_as, recorded_in, warning};
 use crate::model::kinds::aws::{SERVICE_HOLDERS, STACK};
@@ -11,7 +12,7 @@ use crate::model::{
     Address, Block, Condition, Desired, Error, Expr, Obstacle, Record, Records, Resource, Role, Span,
     is_under,
 };
-use crate::plan::{Request, Warning, identify};
+use crate::plan::{Purpose, Request, Warning, identify};
 use crate::run::read::Observed;
 
 impl Ground<'_> {
@@ -78,9 +79,14 @@ impl Ground<'_> {
         Ok(chosen)
     }
 
-    /// Limits the request to the goal's resources, the deployments that they feed and the lookups
-    /// that they need.
-    pub(super) fn narrow(self, request: &mut Request, records: &Records, goal: &Goal) -> Desired {
+    /// The goal's resources and the deployments that they feed, with all that feeds those. It also gives
+    /// the addresses that may be written.
+    pub(super) fn as_applied(
+        self,
+        request: &Request,
+        records: &Records,
+        goal: &Goal,
+    ) -> (Desired, BTreeSet<Address>) {
         let Desired { platform, scopes, unprotected, hosted, .. } = self.declared;
         let mut desired = Desired {
             platform: platform.clone(),
@@ -93,9 +99,25 @@ impl Ground<'_> {
         only.extend(followers(records, &only));
         let feeders = only.iter().filter_map(|each| records.get(each)).flat_map(|each| &each.edges.fed_by);
         for (address, record) in only.iter().chain(feeders).filter_map(|each| records.get_key_value(each)) {
-            desired.resources.insert(address.clone(), self.as_recorded(address, record));
+            let keeps_code = matches!(request.purpose, Purpose::Restart(_) | Purpose::Rotate)
+                && record.edges.parent.as_ref().is_some_and(|app| self.runs_its_release(app, records));
+            desired
+                .resources
+                .insert(address.clone(), Resource { keeps_code, ..self.as_recorded(address, record) });
         }
+        (desired, only)
+    }
 
+    /// After a failed release the app's settings name other code than runs, and that is what is deployed.
+    fn runs_its_release(self, app: &Address, records: &Records) -> bool {
+        let newest = self.documents.get(&app.scope).and_then(|document| document.releases.log.last());
+        newest.and_then(|release| release.running.get(app)).is_some_and(|ran| !has_left(app, ran, records))
+    }
+
+    /// Limits the request to the goal's resources, the deployments that they feed and the lookups
+    /// that they need.
+    pub(super) fn narrow(self, request: &mut Request, records: &Records, goal: &Goal) -> Desired {
+        let (mut desired, mut only) = self.as_applied(request, records, goal);
         let users = goal.code.iter().filter(|(_, code)| !code.is_empty());
         let users = users.filter_map(|(address, _)| declared_as(self.declared, address));
         let code: Vec<Expr> = users.flat_map(|user| user.code_fields().into_values()).collect();

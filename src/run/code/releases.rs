@@ -7,9 +7,10 @@ use serde_json::Value as Json;
 
 use super::{Course, declared_as};
 use crate::model::kinds::aws::{IMAGE, TASK_DEFINITIONS};
-use crate::model::kinds::coolify::DEPLOYMENT;
+use crate::model::kinds::coolify::{DEPLOYMENT, PIN, pin_of};
 use crate::model::{
-    Address, Code, Desired, Error, Fields, Image, Record, Records, Release, Releases, Running, ScopeName,
+    Address, Code, Desired, Error, Fields, Image, Record, Records, Release, Releases, Role, Running,
+    ScopeName,
 };
 use crate::plan::Purpose;
 use crate::run::Workspace;
@@ -28,8 +29,9 @@ impl Course {
         }
     }
 
-    /// Adds a release if what runs has changed. The document already says how the run ended.
-    pub fn conclude(&self, declared: &Desired, command: &str, document: &mut Document) {
+    /// Adds a release if what runs has changed. The document already says how the run ended, and `failed`
+    /// whether any of its code was not put in place or did not pass its check.
+    pub fn conclude(&self, declared: &Desired, command: &str, failed: bool, document: &mut Document) {
         forget_old_repairs(document);
         let Document { records, releases, last_run, .. } = document;
         for hold in releases.holds.iter_mut().filter(|hold| !records.contains_key(&hold.address)) {
@@ -67,8 +69,11 @@ impl Course {
         if changed && !running.is_empty() {
             let number = releases.log.last().map_or(1, |newest| newest.number.saturating_add(1));
             let (command, at) = (command.to_owned(), Timestamp::now());
-            releases.log.push(Release { number, at, command, restores: self.restores, running });
+            releases.log.push(Release { number, at, command, restores: self.restores, failed, running });
             releases.log.drain(..releases.log.len().saturating_sub(KEPT));
+        } else if let Some(newest) = releases.log.last_mut().filter(|newest| newest.failed) {
+            let mut checks = records.iter().filter(|(address, _)| address.kind.role == Role::Deployment);
+            newest.failed = !complete || checks.any(|(_, check)| check.fingerprint.is_none());
         }
     }
 
@@ -94,7 +99,10 @@ impl Course {
             let known = earlier
                 .find(|old| old.fields.get(field) == Some(value))
                 .and_then(|old| old.images.get(field));
-            let text = value.as_str().filter(|_| !field.starts_with("git."))?;
+            let text = value.as_str().filter(|_| !field.starts_with("git.") && field != PIN)?;
+            if let Some(pin) = pin_of(&record.fields).filter(|_| field == "image") {
+                return Some((field.clone(), Image::parse(pin)));
+            }
             Some((field.clone(), known.cloned().unwrap_or_else(|| self.image(field, text, record, records))))
         };
         Some(Running {
@@ -142,13 +150,16 @@ pub(super) fn deployed_commit(records: &Records, app: &Address) -> Option<String
 
 /// Whether an apply has tried for other code than the release's, and failed.
 pub(super) fn is_astray(release: &Release, records: &Records) -> bool {
-    release.running.iter().any(|(address, running)| {
-        let Some(record) = records.get(address) else { return false };
-        let mut code = running.fields.keys().map(String::as_str).chain(address.kind.code.iter().copied());
-        code.any(|field| {
-            record.unsure.contains(field)
-                || record.fields.get(field).map(|value| value.expose()) != running.fields.get(field)
-        })
+    release.running.iter().any(|(address, running)| has_left(address, running, records))
+}
+
+/// The same for one app or stack.
+pub(super) fn has_left(address: &Address, running: &Running, records: &Records) -> bool {
+    let Some(record) = records.get(address) else { return false };
+    let mut code = running.fields.keys().map(String::as_str).chain(address.kind.code.iter().copied());
+    code.any(|field| {
+        record.unsure.contains(field)
+            || record.fields.get(field).map(|value| value.expose()) != running.fields.get(field)
     })
 }
 

@@ -8,8 +8,11 @@ use super::releases::{deployed_commit, is_astray, restorable};
 use super::{Answers, Ground, declared_as, groups, recorded_in, warning};
 use crate::declaration::Located;
 use crate::model::kinds::aws::IMAGE;
+use crate::model::kinds::coolify::PIN;
+use crate::model::kinds::registry;
 use crate::model::{
     Address, Desired, Error, Expr, Hold, Image, Missing, Records, Release, Releases, Resource, ScopeName,
+    Span,
 };
 use crate::plan::{Request, Rollback, Warning};
 use crate::run::read::Observed;
@@ -31,10 +34,20 @@ impl Goal {
         Self { code: code.into_iter().collect(), ..Self::default() }
     }
 
+    /// Makes the app's pin whatever the registry says of the image.
+    fn pin(&mut self, app: &Address, image: &Expr) {
+        let lookup = registry::lookup(&app.scope, image, "image", &Span::default());
+        self.code
+            .entry(app.clone())
+            .or_default()
+            .insert(PIN.to_owned(), lookup.as_ref().map(registry::pin).into());
+        self.lookups.extend(lookup);
+    }
+
     pub fn yield_to(&mut self, holds: &[Hold]) {
         for hold in holds {
             if let Some(wanted) = self.code.get_mut(&hold.address) {
-                wanted.extend(hold.fields.clone().into_iter().map(|(field, value)| (field, value.into())));
+                wanted.extend(hold.imposed());
             }
         }
     }
@@ -88,7 +101,9 @@ impl Ground<'_> {
         let (release, wanted) = match target {
             Rollback::Images(tags) => return self.retag(request, scope, records, tags),
             Rollback::To(number) => (releases.get(*number), format!("release {number}")),
-            Rollback::Previous => (last_good(releases, records), "earlier release".to_owned()),
+            Rollback::Previous => {
+                (last_good(releases, records), "earlier release that was healthy".to_owned())
+            }
         };
         let release = release.ok_or_else(|| {
             Error::new(format!("`{scope}` has no {wanted}"))
@@ -109,6 +124,10 @@ impl Ground<'_> {
                 let code =
                     restorable(address, running).into_iter().map(|(field, value)| (field, value.into()));
                 goal.code.insert(address.clone(), code.collect());
+                // An app that stops first would be down if its earlier image has been deleted since.
+                if let Some(pin) = running.fields.get(PIN) {
+                    goal.pin(address, &pin.clone().into());
+                }
             }
         }
         Ok(goal)
@@ -137,6 +156,9 @@ impl Ground<'_> {
                     .hint("KEY is a key of `images`, an app with an `image`, a stack, or STACK.PARAMETER"));
             }
             for (address, field, expr) in found {
+                if address.kind.code.contains(&PIN) {
+                    goal.pin(&address, &expr);
+                }
                 if goal.code.entry(address.clone()).or_default().insert(field.clone(), expr).is_some() {
                     return Err(Error::new(format!(
                         "two of the images given are for `{field}` of {address}"
@@ -174,7 +196,7 @@ impl Ground<'_> {
         );
         let mut users = Vec::new();
         for resource in tagged.resources.values().filter(|each| each.address.scope == *scope) {
-            for (field, expr) in resource.code_fields() {
+            for (field, expr) in resource.code_fields().into_iter().filter(|(field, _)| field != PIN) {
                 let otherwise =
                     other.resources.get(&resource.address).and_then(|same| same.fields.get(&field));
                 let differs = otherwise.is_some_and(|other| other.expose_shape() != expr.expose_shape());
@@ -198,7 +220,7 @@ impl Ground<'_> {
         let (mut found, mut names) = (Vec::new(), Vec::new());
         for (address, record) in recorded_in(records, &request.scopes) {
             let Some(resource) = declared_as(self.declared, address) else { continue };
-            for field in resource.code_fields().into_keys() {
+            for field in resource.code_fields().into_keys().filter(|field| field != PIN) {
                 let name = format!("{}.{}", resource.address.name, field.trim_start_matches("parameters."));
                 let value = record.fields.optional_text(&field);
                 let value = value.filter(|value| field == "image" || Image::is_reference(&field, value));
@@ -217,14 +239,13 @@ impl Ground<'_> {
     }
 }
 
-/// The release that a plain `rollback` means. After a failed deploy that is the newest one.
+/// The release that a plain `rollback` means: the last that was wholly healthy, before what is wanted now.
 fn last_good<'r>(releases: &'r Releases, records: &Records) -> Option<&'r Release> {
-    match releases.restoring {
-        Some(number) => releases.get(number),
-        None => {
-            releases.log.last().filter(|newest| is_astray(newest, records)).or_else(|| releases.previous())
-        }
+    if let Some(number) = releases.restoring {
+        return releases.get(number);
     }
+    let newest = releases.log.last().filter(|newest| is_astray(newest, records));
+    newest.into_iter().chain(releases.earlier()).find(|release| !release.failed)
 }
 
 fn redirect(expr: Expr, from: &Address, to: &Address) -> Expr {

@@ -36,7 +36,15 @@ pub struct Container {
     pub networks: Vec<String>,
     /// Whether it started before its predecessor stopped.
     pub rolled: bool,
+    /// Whether it took the name that each of the app's containers takes.
+    #[serde(default)]
+    pub one_name: bool,
+    /// What the registry gave, if it is the sandbox's to know.
+    #[serde(default)]
+    pub digest: Option<String>,
     pub health_checked: bool,
+    #[serde(default)]
+    pub is_unhealthy: bool,
     pub shared_network: bool,
 }
 

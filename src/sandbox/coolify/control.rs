@@ -9,14 +9,14 @@ use super::Coolify;
 use super::applications::short_repository;
 use super::instance::Server;
 use super::row::new_uuid;
-use crate::sandbox::exchange::Context;
 use crate::sandbox::ids::{digest, random_hex};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Fault {
     /// The build fails and logs every variable. A database's or service's start does nothing.
     Build,
-    /// Where a check is awaited the deployment fails. Elsewhere it finishes with nothing running.
+    /// Where a check is awaited the deployment fails. Elsewhere it finishes, and the container fails its check
+    /// or, with none, dies.
     Unhealthy,
     /// The deployment or start finishes, and the container dies.
     Crash,
@@ -119,8 +119,7 @@ pub struct ServerChanges {
 }
 
 impl Coolify {
-    pub fn control(&mut self, action: Action, context: &Context) -> Result<Value, String> {
-        self.advance(context);
+    pub fn control(&mut self, action: Action) -> Result<Value, String> {
         let knobs = &mut self.knobs;
         match action {
             Action::Containers { name } => return Ok(self.show_containers(name.as_deref())),

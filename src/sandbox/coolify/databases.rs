@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use regex::Regex;
 use serde_json::{Value, json};
 
 use super::containers::Container;
@@ -58,6 +59,12 @@ fn has_users(image: &str) -> bool {
     let mut parts = image.split(':').nth(1).unwrap_or_default().split(|c: char| !c.is_ascii_digit());
     let mut number = || parts.next().and_then(|part| part.parse::<u64>().ok());
     (number(), number()) >= (Some(6), Some(0))
+}
+
+/// The version that Coolify reads in a Postgres image: the first number after any colon.
+fn major(image: &str) -> f64 {
+    let pattern = Regex::new("(?i):(?:pg)?([0-9]+)").ok();
+    pattern.and_then(|pattern| pattern.captures(image)?.get(1)?.as_str().parse().ok()).unwrap_or(0.0)
 }
 
 impl Resource {
@@ -200,7 +207,9 @@ impl Coolify {
         let (uuid, instant) = (database.uuid.clone(), input.flag("instant_deploy"));
         self.write_database(&mut database, engine, input)?;
         let volume = format!("{}-data-{uuid}", facts.name.replace("postgresql", "postgres"));
-        database.volumes.push(new_volume(&mut self.ids, &uuid, &volume, facts.data_path));
+        let is_new_postgres = engine == Engine::Postgresql && major(&database.fields.string("image")) >= 18.0;
+        let mount = if is_new_postgres { "/var/lib/postgresql" } else { facts.data_path };
+        database.volumes.push(new_volume(&mut self.ids, &uuid, &volume, mount));
         let mut reply = urls(&database, engine);
         reply.retain(|_, url| !url.is_null());
         reply.set("uuid", uuid.as_str());

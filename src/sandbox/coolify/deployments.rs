@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Coolify;
 use super::containers::Container;
-use super::input::Call;
+use super::input::{Call, Rule, strict};
 use super::jobs::Work;
 use super::replies::{Outcome, answer, done, message, not_found};
 use super::resources::{Kind, addressed};
@@ -14,6 +14,7 @@ use super::row::{Columns, Row, new_uuid, row, stamp};
 use crate::sandbox::exchange::{Context, Reply};
 
 pub const SKIPPED: &str = "Deployment already queued for this commit.";
+const FULL: &str = "Deployment queue is full. Please wait for existing deployments to complete.";
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -91,8 +92,19 @@ impl Coolify {
     }
 
     pub(super) fn queue_deployment(&mut self, uuid: &str, forced: bool, context: &Context) -> Queued {
+        self.queue_commit(uuid, None, forced, context)
+    }
+
+    fn queue_commit(
+        &mut self,
+        uuid: &str,
+        commit: Option<String>,
+        forced: bool,
+        context: &Context,
+    ) -> Queued {
         let Some(application) = self.resources.get(uuid) else { return Queued::Skipped };
-        let (server, commit) = (application.server.clone(), application.fields.string("git_commit_sha"));
+        let server = application.server.clone();
+        let commit = commit.unwrap_or_else(|| application.fields.string("git_commit_sha"));
         let waiting =
             self.live_deployments().filter(|each| each.stage == Stage::Queued && each.server == server);
         if waiting.count() >= self.instance.server(&server).map_or(0, |server| server.queue_limit) {
@@ -143,10 +155,7 @@ impl Coolify {
             let (text, id) = match self.queue_deployment(uuid, call.switch("force", false), call.context) {
                 Queued::As(id) => (format!("{subject} deployment queued."), id),
                 Queued::Skipped => (SKIPPED.to_owned(), new_uuid()),
-                Queued::Full => {
-                    let text = "Deployment queue is full. Please wait for existing deployments to complete.";
-                    return Err(message(429, text).with_header("retry-after", 60));
-                }
+                Queued::Full => return Err(message(429, FULL).with_header("retry-after", 60)),
             };
             deployments.push(json!({ "message": text, "resource_uuid": uuid, "deployment_uuid": id }));
         }
@@ -164,6 +173,19 @@ impl Coolify {
             Queued::Full => new_uuid(),
         };
         answer(200, json!({ "message": "Deployment request queued.", "deployment_uuid": id }))
+    }
+
+    /// Deploys a commit with today's settings, and leaves the app's own commit as it is.
+    pub(super) fn roll_back(&mut self, call: &Call) -> Outcome {
+        let input = call.input(&[&[strict("commit", Rule::Text)]], "commit")?;
+        addressed(&mut self.resources, call)?;
+        match self.queue_commit(call.segment(1), Some(input.string("commit")), false, call.context) {
+            Queued::As(id) => {
+                answer(200, json!({ "message": "Rollback deployment queued.", "deployment_uuid": id }))
+            }
+            Queued::Skipped => done(SKIPPED),
+            Queued::Full => Err(message(400, FULL)),
+        }
     }
 
     fn deployment(&mut self, call: &Call) -> Result<&mut Deployment, Reply> {

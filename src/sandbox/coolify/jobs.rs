@@ -40,6 +40,12 @@ impl Coolify {
         self.jobs.push(Job { due: context.after(1), resource: resource.to_owned(), work });
     }
 
+    /// When the resource's status was last checked, which is all the time unless a check is still queued.
+    pub(super) fn last_observed(&self, uuid: &str, context: &Context) -> Timestamp {
+        let is_queued = self.jobs.iter().any(|job| job.resource == uuid && job.work == Work::Observe);
+        if is_queued { Timestamp::UNIX_EPOCH } else { context.now }
+    }
+
     pub(super) fn run_jobs(&mut self, context: &Context) {
         let held = self.knobs.hold_deletions;
         let is_due = |job: &mut Job| {
@@ -97,6 +103,7 @@ impl Coolify {
             resource.status = match self.containers.of(uuid).first() {
                 None => Status::Exited,
                 Some(_) if resource.parts.values().any(services::Part::is_missed) => Status::Degraded,
+                Some(container) if container.is_unhealthy => Status::Unhealthy,
                 Some(container) if container.health_checked => Status::Healthy,
                 Some(_) => Status::Unchecked,
             };

@@ -35,6 +35,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::exchange::{Context, Reply, Request};
+use super::registry::Registry;
 pub use proxy::Served;
 pub use traefik::{Arrival, Stop};
 
@@ -65,10 +66,10 @@ impl Coolify {
         replies::negotiated(request, replies::framework(status))
     }
 
-    pub fn advance(&mut self, context: &Context) {
+    pub fn advance(&mut self, context: &Context, registry: &Registry) {
         // Jobs go first, so that a status which lags a deployment does so for at least one request.
         self.run_jobs(context);
-        self.run_deployments(context);
+        self.run_deployments(context, registry);
     }
 
     pub fn handle(&mut self, request: &Request, context: &Context) -> Reply {

@@ -163,7 +163,9 @@ impl Coolify {
 
     /// The running container whose labels route this request, or the proxy's own answer.
     pub fn serve(&self, mut request: Arrival) -> Result<Served, Stop> {
-        let (container, router) = request.route(self.containers.all()).ok_or(Stop::Status(404))?;
+        let (container, router) = request
+            .route(self.containers.all().filter(|each| !each.is_unhealthy))
+            .ok_or(Stop::Status(404))?;
         let server = self.resources.get(&container.uuid).and_then(|it| self.instance.server(&it.server).ok());
         let server = server.filter(|server| !server.gateway.is_down).ok_or(Stop::Status(502))?;
         request.enter(server.gateway.trusts(&request));

@@ -79,13 +79,15 @@ pub enum Status {
     Degraded,
     #[serde(rename = "running:unknown")]
     Unchecked,
+    #[serde(rename = "running:unhealthy")]
+    Unhealthy,
     #[serde(rename = "running:healthy")]
     Healthy,
 }
 
 impl Status {
     pub fn is_running(self) -> bool {
-        matches!(self, Self::Unchecked | Self::Healthy)
+        matches!(self, Self::Unchecked | Self::Unhealthy | Self::Healthy)
     }
 }
 
@@ -277,7 +279,9 @@ impl Coolify {
 
     pub(super) fn read_resource(&mut self, call: &Call) -> Outcome {
         let resource = addressed(&mut self.resources, call)?.clone();
-        answer(200, self.view(&resource, Detail::Single, call))
+        let mut view = self.view(&resource, Detail::Single, call);
+        view.set("last_online_at", stamp(self.last_observed(&resource.uuid, call.context)));
+        answer(200, view)
     }
 
     pub(super) fn move_resource(&mut self, call: &Call) -> Outcome {

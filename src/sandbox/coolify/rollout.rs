@@ -9,9 +9,10 @@ use super::containers::Container;
 use super::control::Fault;
 use super::deployments::{Deployment, Stage};
 use super::jobs::Work;
-use super::resources::{Resource, Status};
+use super::resources::Resource;
 use super::row::Columns;
 use crate::sandbox::exchange::Context;
+use crate::sandbox::registry::{Pull, Registry};
 
 /// Whether the new container can start before the old one stops.
 fn rolls(Resource { fields, settings, .. }: &Resource) -> bool {
@@ -24,7 +25,7 @@ fn rolls(Resource { fields, settings, .. }: &Resource) -> bool {
 
 impl Coolify {
     /// Plays events in their order, so that a queue drains at the same pace however seldom it is polled.
-    pub(super) fn run_deployments(&mut self, context: &Context) {
+    pub(super) fn run_deployments(&mut self, context: &Context, registry: &Registry) {
         let mut clock = Timestamp::MIN;
         loop {
             let running: Vec<_> =
@@ -42,7 +43,7 @@ impl Coolify {
                 self.begin(&mut deployment);
                 deployment.due = Context { now: clock, ..*context }.after(1);
             } else {
-                let stage = self.conclude(&mut deployment, context);
+                let stage = self.conclude(&mut deployment, context, registry);
                 deployment.end(stage, clock);
                 self.live.retain(|live| *live != uuid);
             }
@@ -93,11 +94,12 @@ impl Coolify {
         candidate.labels =
             application.labels.iter().filter(|label| !label.starts_with("coolify.")).cloned().collect();
         candidate.rolled = deployment.rolled;
+        candidate.one_name = application.settings.flag("is_consistent_container_name_enabled");
         candidate.health_checked |= own_check;
         deployment.candidate = Some(candidate);
     }
 
-    fn conclude(&mut self, deployment: &mut Deployment, context: &Context) -> Stage {
+    fn conclude(&mut self, deployment: &mut Deployment, context: &Context, registry: &Registry) -> Stage {
         let usable = self.instance.server(&deployment.server).is_ok_and(|server| server.usable);
         let Some(mut candidate) = deployment.candidate.take().filter(|_| usable) else {
             deployment.log("stderr", "Server is not functional.");
@@ -108,6 +110,23 @@ impl Coolify {
             return Stage::Failed;
         };
         candidate.networks = networks;
+        let uuid = deployment.application.clone();
+        // With one name, only the container of that name is stopped, and never an older one.
+        let mut survivors = self.containers.of(&uuid).to_vec();
+        survivors.retain(|old| candidate.one_name && !old.one_name);
+        match registry.pull(&candidate.image_or_commit) {
+            Pull::Private => {}
+            Pull::Digest(digest) => candidate.digest = Some(digest),
+            // An app that stops first has done so before the pull.
+            Pull::Missing => {
+                if !candidate.rolled {
+                    self.containers.replace(&uuid, survivors);
+                    self.enqueue(&uuid, Work::Observe, context);
+                }
+                deployment.log("stderr", "Error response from daemon: manifest unknown");
+                return Stage::Failed;
+            }
+        }
         let fault = self.knobs.next_fault(&candidate.name);
         let awaited = candidate.rolled && candidate.health_checked;
         if fault == Some(Fault::Build) || (fault == Some(Fault::Unhealthy) && awaited) {
@@ -121,17 +140,13 @@ impl Coolify {
             deployment.log("stderr", reason);
             return Stage::Failed;
         }
-        let uuid = deployment.application.clone();
         deployment.log(
             "stdout",
             if candidate.rolled { "Rolling update completed." } else { "Container replaced." },
         );
-        if !candidate.rolled
-            && let Some(application) = self.resources.get_mut(&uuid)
-        {
-            application.status = Status::Exited;
-        }
-        self.containers.replace(&uuid, if fault.is_some() { Vec::new() } else { vec![candidate] });
+        candidate.is_unhealthy = fault == Some(Fault::Unhealthy) && candidate.health_checked;
+        survivors.extend((fault.is_none() || candidate.is_unhealthy).then_some(candidate));
+        self.containers.replace(&uuid, survivors);
         if awaited {
             self.observe(&uuid);
         } else {

@@ -58,6 +58,7 @@ const ROUTES: &[(&str, &str, Handler)] = &[
     ),
     ("PATCH", "applications/*", Coolify::update_application),
     ("POST", "applications/*/start|restart", Coolify::start_application),
+    ("POST", "applications/*/rollback", Coolify::roll_back),
     ("POST", "databases/postgresql|redis|mysql|mariadb|mongodb", Coolify::create_database),
     ("PATCH", "databases/*", Coolify::update_database),
     ("GET", "databases/*/backups", Coolify::list_backups),
@@ -122,7 +123,10 @@ impl Coolify {
         }
         let ability = match *method {
             "POST" if pattern.ends_with("proxy/restart") => Ability::Write,
-            _ if ["deploy", "start", "stop", "cancel"].iter().any(|end| pattern.ends_with(end)) => {
+            _ if ["deploy", "start", "stop", "cancel", "rollback"]
+                .iter()
+                .any(|end| pattern.ends_with(end)) =>
+            {
                 Ability::Deploy
             }
             "GET" => Ability::Read,

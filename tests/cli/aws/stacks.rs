@@ -38,14 +38,13 @@ fn an_update_that_loses_data_needs_consent() {
     relabel(&project);
     let without_queue =
         SHOP.replace("  Queue:", "  Zueue:").replace("Queue.Arn", "Zueue.Arn").replace("-orders", "-z");
-    for (template, verb) in [(SHOP.replace("-orders", "-sales"), "replace"), (without_queue, "delete")] {
+    for (template, shown, code, said) in [
+        (SHOP.replace("-orders", "-sales"), json!(null), 3, "would replace Queue (AWS::SQS::Queue)"),
+        (without_queue, json!(true), 4, "loses Queue (AWS::SQS::Queue)"),
+    ] {
         project.write("shop.yaml", template);
-        assert_eq!(project.plan().step(ADDRESS)["data_loss"], json!(null));
-        project
-            .run("apply --yes")
-            .exits(3)
-            .says(&format!("would {verb} Queue (AWS::SQS::Queue)"))
-            .says("--allow-data-loss");
+        assert_eq!(project.plan().step(ADDRESS)["data_loss"], shown);
+        project.run("apply --yes").exits(code).says(said).says("--allow-data-loss");
         let live = stack(&project, NAME);
         assert_eq!((&live["operations"], &live["change_sets"]), (&json!(1), &json!(0)));
     }
@@ -194,7 +193,7 @@ fn a_stack_of_someone_elses_is_adopted_only_on_request_and_never_deleted() {
 fn a_stack_is_recovered_by_its_mark_when_state_is_lost() {
     let project = applied_shop("");
     std::fs::remove_dir_all(project.state_path("platform").parent().unwrap()).unwrap();
-    assert_eq!(project.converge().steps(), [format!("recover {ADDRESS}")]);
+    assert_eq!(project.recover().steps(), [format!("recover {ADDRESS}")]);
     assert_eq!(stack(&project, NAME)["operations"], 1);
     assert!(!project.run("plan").all().contains("saw no change"));
 }

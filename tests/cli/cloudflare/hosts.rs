@@ -111,7 +111,8 @@ fn access_is_there_before_a_host_resolves_and_until_it_no_longer_does() {
     }
     project.cloudflare().act("forbid", json!({"area": "access", "writes_only": true}));
     project.run(APPLY).exits(1).says("Access: Apps and Policies Write");
-    assert_eq!(project.cloudflare().records("acme.example"), [""; 0]);
+    let records = project.cloudflare().records("acme.example");
+    assert!(matches!(&records[..], [old] if old.starts_with("CNAME app.")), "{records:?}");
 }
 
 #[test]
@@ -190,35 +191,28 @@ fn a_pending_zone_blocks_access_and_routes_and_names_its_name_servers() {
 }
 
 #[test]
-fn a_plan_warns_when_a_host_goes_before_its_successor_can_answer() {
+fn a_host_stays_until_its_successor_can_answer() {
     let on = |domain: &str, host: &str| format!("domain: {domain}\napps:\n{}", app("web", host, ""));
     let project = Project::serve(folder(PLATFORM, &on("acme.example", "app")), &["--pending-zones"]);
     let cloudflare = project.cloudflare();
-    let gaps = || -> Vec<String> {
-        let warnings = project.plan().json()["warnings"].as_array().unwrap().clone();
-        warnings.iter().map(ToString::to_string).filter(|warning| warning.contains("no gap")).collect()
-    };
-    assert_eq!(gaps(), [""; 0], "a first host follows none");
+    let stays =
+        || project.plan().blocked().contains(&"acme/cloudflare.dns_record/app.acme.example".to_owned());
     project.run("apply --yes").exits(0);
     cloudflare.act("activate_zone", json!({"zone": "acme.example"}));
 
     project.write(ORG, on("acme.example", "www"));
-    assert_eq!(gaps(), [""; 0], "the new host answers at once");
+    assert!(!stays(), "the new host answers at once");
 
     project.write(ORG, on("acme.test", "app"));
-    let warned = gaps().concat();
-    assert!(warned.contains("acme/cloudflare.dns_record/app.acme.example"), "{warned}");
-    assert!(warned.contains("since cloudflare.zone/acme.test is new"), "{warned}");
-
     cloudflare.add_zone("acme.test");
-    assert!(gaps().concat().contains("since cloudflare.zone/acme.test is not active"), "{:?}", gaps());
+    assert!(stays(), "its zone is pending");
     cloudflare.act("activate_zone", json!({"zone": "acme.test"}));
-    assert_eq!(gaps(), [""; 0]);
+    assert!(!stays());
 
     let zone = cloudflare.list("zones?name=acme.test")[0]["id"].clone();
     let foreign = json!({"type": "A", "name": "app.acme.test", "content": "192.0.2.9", "ttl": 1});
     cloudflare.call("POST", &format!("zones/{}/dns_records", zone.as_str().unwrap()), foreign);
-    assert!(gaps().concat().contains("since it is blocked"), "{:?}", gaps());
+    assert!(stays(), "its record is blocked");
 }
 
 #[test]

@@ -90,12 +90,12 @@ fn without_state_marked_objects_are_recovered_and_the_rest_wait_for_adopt() {
         .unwrap()
         .for_each(|backup| std::fs::remove_file(backup.unwrap().path()).unwrap());
 
-    let plan = project.plan().exits(2);
+    let plan = project.run("plan --recover --format json").exits(2);
     assert!(plan.steps().iter().all(|step| !step.starts_with("create")), "{:#?}", plan.steps());
     for unmarkable in ["acme/cloudflare.bucket/files", "acme/cloudflare.ingress/app.acme.example"] {
         assert!(plan.blocked().contains(&unmarkable.to_owned()), "{:#?}", plan.blocked());
     }
-    let applied = project.run("apply --yes --adopt --format json").exits(0);
+    let applied = project.run("apply --yes --adopt --recover --format json").exits(0);
     assert_eq!(applied.step("acme/cloudflare.worker_route/app.acme.example/edge/*")["action"], "recover");
     project.assert_converged();
     assert_eq!(project.cloudflare().list("tokens").len(), 1);

@@ -196,7 +196,7 @@ fn lost_state_is_recovered_from_the_marks() {
     ));
     let url = project.output("platform", "databases.main.runtime_url");
     project.remove(".orgform/sandbox/state");
-    project.converge();
+    project.recover();
     assert_eq!(project.output("platform", "databases.main.runtime_url"), url);
     for list in ["/projects", "/applications", "/databases"] {
         assert_eq!(project.list(list).len(), 1, "{list}");

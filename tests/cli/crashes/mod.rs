@@ -3,6 +3,8 @@
 mod edits;
 mod signals;
 mod sweep;
+mod undone;
+mod walks;
 
 use serde_json::{Value, json};
 
@@ -53,5 +55,7 @@ impl Mishap {
     }
 }
 
-const APPLY: &str = "apply --yes --allow-data-loss";
+/// Only its change set shows that an edit of the reference project replaces a queue.
+const APPLY: &str = "apply --yes --allow-data-loss --allow-data-loss=globex/aws.stack/orders \
+    --allow-data-loss=acme/aws.stack/orders";
 const DESTROY: &str = "destroy --all --yes --allow-data-loss";

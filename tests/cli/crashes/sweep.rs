@@ -54,7 +54,7 @@ const FULL_PLATFORM: &[Phase] = &[
             project.edit(
                 "orgs/initech.yaml",
                 "cache: { engine: redis }",
-                "cache: { engine: redis, image: \"redis:8\" }",
+                "cache: { engine: redis, image: \"redis:7.4\" }",
             );
             project.edit("orgs/initech.yaml", "tag: \"1.2\"", "tag: \"1.3\"");
         },

@@ -233,9 +233,13 @@ fn a_deploy_rolls_only_when_nothing_forbids_it_and_a_failure_keeps_the_old_conta
 
     coolify.expect(200, &format!("PATCH {app}"), json!({"is_consistent_container_name_enabled": true}));
     coolify.trigger(200, &app);
-    assert_eq!(coolify.get(&app)["status"], "exited:unhealthy");
-    assert_eq!(coolify.get(&app)["status"], "running:healthy");
-    assert_has(&coolify.container(), json!({"image_or_commit": "nginx:2", "rolled": false}));
+    let (stale, fresh) = (coolify.get(&app), coolify.get(&app));
+    assert_eq!([&stale["status"], &fresh["status"]], ["running:healthy"; 2]);
+    assert!(stale["last_online_at"].as_str() < fresh["last_online_at"].as_str());
+    // The container from before the app had one name is never stopped.
+    let running = coolify.knob("containers", json!({"name": "web"}));
+    assert_has(&running[0], json!({"image_or_commit": "nginx:1.27"}));
+    assert_has(&running[1], json!({"image_or_commit": "nginx:2", "rolled": false}));
 }
 
 #[test]

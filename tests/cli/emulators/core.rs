@@ -179,7 +179,7 @@ fn a_quota_refuses_the_first_request_too_many() {
     let zones = |sandbox: &Sandbox| sandbox.as_client("GET", "/client/v4/zones", &CLIENT[1..2], "").unwrap();
     let (limited, free) = (Sandbox::spawn(None, &[]), Sandbox::start());
     for (sandbox, is_limited) in [(&limited, true), (&free, false)] {
-        assert_eq!(sandbox.get("/_sandbox/info").1, json!({"rate_limits": is_limited}));
+        assert_eq!(sandbox.get("/_sandbox/info").1, json!({"rate_limits": is_limited, "images": false}));
         assert!((0..1200).all(|_| zones(sandbox).status == 200));
     }
     assert_eq!(zones(&free).status, 200);

@@ -63,7 +63,7 @@ fn an_org_that_is_on_the_shared_network_stays_there_with_all_that_it_gains() {
 
     project.remove(".orgform/sandbox/state/orgs/acme.json");
     project.edit(ORG, "apps:\n", "apps:\n  more: { image: 'nginx:1' }\n");
-    project.run("apply --yes --adopt").exits(0);
+    project.run("apply --yes --adopt --recover").exits(0);
     assert!(can_talk(&project, "acme-more", "acme-main"));
 }
 

@@ -58,7 +58,7 @@ fn a_marked_key_that_state_has_lost_is_revoked_and_a_foreign_one_is_not() {
         );
         project.converge();
         project.remove(".orgform/sandbox/state/orgs");
-        project.converge();
+        project.recover();
         assert_eq!(live_ids(&project), ["key-1", "key-3"]);
     }
 }

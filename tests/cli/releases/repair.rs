@@ -119,7 +119,8 @@ fn a_repair_that_would_replace_a_stateful_resource_waits_for_consent() {
     let logs = || stack(&project, NAME)["resources"]["Logs"].clone();
     let before = logs();
     let stopped = project.run(REPAIR).exits(3);
-    let resume = format!("drift resume {} --allow-data-loss", repairs(&project)[0]["id"].as_str().unwrap());
+    let id = repairs(&project)[0]["id"].clone();
+    let resume = format!("drift resume {} --allow-data-loss=platform/aws.stack/shop", id.as_str().unwrap());
     stopped.says("replace Logs (AWS::Logs::LogGroup)").says(&resume);
     assert_eq!(logs(), before);
 

@@ -8,6 +8,7 @@ scenarios! {
 pub const IMPOSSIBLE: &[(&str, &[Row], &str)] = &[
     ("orgform.secret", &[Drift, Replace], "it exists only in state, and only `rotate` replaces it"),
     ("orgform.protection", &[Change, Drift, Replace], "it has no field, and exists only in state"),
+    ("registry.image", &[Create, Change, Drift, Replace, Delete], "it is only read"),
     ("orgform.scope", &[Create, Change, Drift, Replace, Delete], "it is an address, never a resource"),
 ];
 

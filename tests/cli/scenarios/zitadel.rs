@@ -22,7 +22,10 @@ pub const IMPOSSIBLE: &[(&str, &[Row], &str)] = &[
     ),
     ("zitadel.client_secret", &[Drift], "ZITADEL tells nothing about it"),
     ("zitadel.client_login", &[Replace], "it goes with its client"),
-    ("zitadel.invite", &[Change, Drift], "it is an act, of which ZITADEL shows no trace"),
+    ("zitadel.invite", &[Change, Drift, Replace], "it is an act, of which ZITADEL shows no trace"),
+    ("zitadel.user", &[Replace], "it goes with its organization"),
+    ("zitadel.administrator", &[Replace], "it goes with its user"),
+    ("zitadel.authorization", &[Replace], "it goes with its user or its project"),
     ("zitadel.machine", &[Replace], "it goes with its organization"),
     ("zitadel.grant", &[Replace], "it goes with its project or its organization"),
     ("zitadel.login_policy", &[Replace], "it goes with its organization"),
@@ -169,10 +172,7 @@ const CHANGES: Scenario = Scenario {
                 project.edit(ACME, "type: web", "type: api");
             },
             steps: &[
-                "replace acme/zitadel.user/owner",
-                "replace acme/zitadel.invite/owner",
-                "replace acme/zitadel.administrator/owner.roles",
-                "replace acme/zitadel.authorization/owner.roles",
+                "update acme/zitadel.user/owner",
                 "replace acme/zitadel.machine_token/bot",
                 "replace acme/zitadel.client/site",
                 "replace acme/zitadel.client_secret/site",

@@ -32,7 +32,7 @@ fn each_run_and_refusal_is_recorded_with_its_actor_and_no_secret() {
     secrets.push(project.output("acme", "secrets.cookie"));
     project.write("platform.yaml", project.read("platform.yaml") + "protect: true\n");
     run("apply platform --yes").exits(0);
-    run("destroy acme --yes").exits(0);
+    run("destroy acme --yes --allow-data-loss").exits(0);
     run("destroy platform --yes").exits(4);
     run(&format!("apply acme --approve {}", digest.as_str().unwrap())).exits(4);
     run("plan").exits(2);

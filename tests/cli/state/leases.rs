@@ -53,6 +53,8 @@ fn a_holder_that_wakes_after_a_takeover_sends_nothing() {
     let shared = Shared::new(SMALL);
     let sandbox = &shared.project.sandbox;
     let holder = shared.held("2", json!("hang_before"));
+    // A pause in the middle of its turn would let that turn finish on waking.
+    std::thread::sleep(std::time::Duration::from_millis(500));
     holder.signal("STOP");
     // Cutting its request would make it look again and resend, were it still the holder.
     sandbox.clear_faults();

@@ -26,7 +26,7 @@ fn lost_state_is_recovered_with_nothing_doubled_by_following_the_hints() {
     let (before, master) = (ids(&project), project.output("platform", "secrets.search_master"));
     project.remove(".orgform/sandbox/state");
 
-    let first = project.run("apply --yes --format json").exits(3).says("may be orphaned");
+    let first = project.run("apply --yes --recover --format json").exits(3).says("may be orphaned");
     let report = first.json();
     let hint = |address: &str| {
         let blocked = report["blocked"].as_array().unwrap().iter().find(|each| each["address"] == address);
@@ -41,7 +41,7 @@ fn lost_state_is_recovered_with_nothing_doubled_by_following_the_hints() {
 
     let adopted = project.run("apply --yes --adopt --format json").exits(3);
     project.run_with_input("secret set platform search_master", &master).exits(0);
-    let rotated = project.run("rotate globex secrets.cookie --yes --format json").exits(3);
+    let rotated = project.run("rotate globex secrets.cookie --yes --format json").exits(0);
     let last = project.run("apply --yes --adopt --format json").exits(0);
     project.assert_converged();
 

@@ -18,7 +18,7 @@ pub use sandbox::Sandbox;
 pub fn orgform() -> Command {
     let mut command =
         Command::new(std::env::var_os("ORGFORM_BIN").unwrap_or(env!("CARGO_BIN_EXE_orgform").into()));
-    command.env_clear().env("AWS_EC2_METADATA_DISABLED", "true");
+    command.env_clear().env("AWS_EC2_METADATA_DISABLED", "true").env("ORGFORM_REGISTRIES", "off");
     command
 }
 

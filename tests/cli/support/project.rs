@@ -176,6 +176,14 @@ impl Project {
         applied
     }
 
+    /// The same after state was lost.
+    #[track_caller]
+    pub fn recover(&self) -> Run {
+        let applied = self.run("apply --yes --recover --format json").exits(0);
+        self.assert_converged();
+        applied
+    }
+
     #[track_caller]
     pub fn assert_converged(&self) {
         self.run("plan").exits(0);

@@ -222,6 +222,11 @@ impl Sandbox {
         succeeded(self.delete("/_sandbox/requests"));
     }
 
+    /// For each visit that was posted to `watch`: the statuses that it has got.
+    pub fn watched(&self) -> Vec<Value> {
+        self.list("watch")
+    }
+
     pub fn world(&self) -> Value {
         succeeded(self.get("/_sandbox/world"))
     }

@@ -159,7 +159,7 @@ fn a_withdrawal_that_is_cut_short_is_finished_by_the_next_apply() {
     project.call(AUTHORIZATIONS, "CreateAuthorization", given);
     project.edit(ACME, "{ roles: [a, b, c] }", "{ roles: [c] }");
     project.sandbox.fault(json!({"path": "UpdateAuthorization", "effect": {"status": 403}}));
-    project.run("apply --yes").exits(1);
+    project.run("apply --yes --allow-data-loss").exits(1);
     project.run("plan").exits(2).says("customers still have `b`");
     project.converge();
     assert_eq!(

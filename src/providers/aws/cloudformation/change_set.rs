@@ -89,16 +89,17 @@ impl Deployer<'_> {
         stack: Option<&str>,
         name: &str,
     ) -> Result<Option<ChangeSet>, Error> {
-        let request = self.session.cloudformation().await.create_change_set();
+        let request = self.writer().await?.create_change_set();
+        // A transform may make nested stacks that the template does not show.
+        let may_nest =
+            definition.template.has_resource_of_type(NESTED_STACK) || definition.template.has_transform();
         let request = defined!(request, definition)
             .stack_name(stack.unwrap_or(&definition.name))
             .change_set_type(if stack.is_some() { ChangeSetType::Update } else { ChangeSetType::Create })
             .change_set_name(name)
             .client_token(name)
             .set_import_existing_resources(definition.import_existing.then_some(true))
-            .set_include_nested_stacks(
-                definition.template.has_resource_of_type(NESTED_STACK).then_some(true),
-            );
+            .set_include_nested_stacks(may_nest.then_some(true));
         let reply = match request.send().await.named("cloudformation:CreateChangeSet") {
             Err(failure) if lost_race(&failure) => return Ok(None),
             reply => reply?,
@@ -111,7 +112,9 @@ impl Deployer<'_> {
     /// Safe to repeat: the token and the set are each good once. A stack that is `paused` takes
     /// only updates that leave rollback off.
     pub(super) async fn execute(&self, set: &ChangeSet, token: &str, paused: bool) -> Result<Start, Error> {
-        let request = self.session.cloudformation().await.execute_change_set().change_set_name(&set.id);
+        let request = self.writer().await?.execute_change_set().change_set_name(&set.id);
+        // A retained resource of a create that failed is empty, and its name would be in the way of the next.
+        let request = request.retain_except_on_create(true);
         let request = request.client_request_token(token).set_disable_rollback(paused.then_some(true));
         match request.send().await.named("cloudformation:ExecuteChangeSet") {
             Ok(_) => Ok(Start::Started),
@@ -131,7 +134,7 @@ impl Deployer<'_> {
         token: &str,
         paused: bool,
     ) -> Result<Start, Error> {
-        let request = self.session.cloudformation().await.update_stack();
+        let request = self.writer().await?.update_stack().retain_except_on_create(true);
         let request = defined!(request, definition).stack_name(stack).client_request_token(token);
         // Only a direct update needs this for a macro, whose result the change set has just shown.
         let expand = Capability::CapabilityAutoExpand;

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use futures::FutureExt;
 use serde_json::json;
 
 use super::change_set::{ChangeSet, Definition, Start};
@@ -67,6 +66,15 @@ impl Deployer<'_> {
     /// The notes for a record whose stack has no operation of ours in flight.
     pub fn idle() -> Fields {
         Fields::new().with(OPERATION, false).with(OPERATION_FOR, false)
+    }
+
+    /// The client for a write, unless the user stops the run before the quota has room for it.
+    pub(super) async fn writer(&self) -> Result<&aws_sdk_cloudformation::Client, Error> {
+        tokio::select! {
+            biased;
+            () = self.write.journal.interrupted() => Err(Error::interrupted()),
+            client = self.session.cloudformation() => Ok(client),
+        }
     }
 
     pub(super) async fn wait<T, F: Future<Output = Result<Option<T>, Error>>>(
@@ -162,8 +170,7 @@ impl Deployer<'_> {
             }
             Standing::RollbackStuck => {
                 let operation = self.next_operation(&live.id, live.stamp()).await?;
-                let request =
-                    self.session.cloudformation().await.continue_update_rollback().stack_name(&live.id);
+                let request = self.writer().await?.continue_update_rollback().stack_name(&live.id);
                 let reply = request.client_request_token(&operation.token).send().await;
                 once(reply.named("cloudformation:ContinueUpdateRollback"))?;
                 let ending = self.follow(&operation).await?;
@@ -193,7 +200,6 @@ impl Deployer<'_> {
         self.write.journal.checkpoint(Written { notes, ..Written::id(stack) }).await?;
         let paused = live.is_some_and(|live| live.standing == Standing::Paused);
         let start = match set {
-            _ if self.write.journal.interrupted().now_or_never().is_some() => Err(Error::interrupted()),
             Some(set) => self.execute(set, &operation.token, paused).await,
             None => self.update_directly(definition, stack, &operation.token, paused).await,
         };
@@ -300,7 +306,7 @@ impl Deployer<'_> {
             return Err(live.protection().into());
         }
         let operation = self.next_operation(&live.id, live.stamp()).await?;
-        let request = self.session.cloudformation().await.delete_stack().stack_name(&live.id);
+        let request = self.writer().await?.delete_stack().stack_name(&live.id);
         once(
             request.client_request_token(&operation.token).send().await.named("cloudformation:DeleteStack"),
         )?;
@@ -316,7 +322,7 @@ impl Deployer<'_> {
     }
 
     pub async fn protect(&self, stack: &str, on: bool) -> Result<(), Error> {
-        let request = self.session.cloudformation().await.update_termination_protection().stack_name(stack);
+        let request = self.writer().await?.update_termination_protection().stack_name(stack);
         request
             .enable_termination_protection(on)
             .send()

@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use aws_sdk_cloudformation::primitives::DateTime;
 use aws_sdk_cloudformation::types::{Stack, TemplateStage};
 pub use change_set::{Body, Definition};
+pub use data_loss::dropped;
 pub use deployer::{Deployer, Outcome};
 
 use super::failure::{Call, Failure, incomplete};

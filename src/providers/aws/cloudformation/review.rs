@@ -143,10 +143,10 @@ impl Deployer<'_> {
     }
 
     async fn check_data_loss(&self, rows: Vec<ResourceChange>, template: &Template) -> Result<Review, Error> {
-        if self.write.allow_data_loss {
-            return Ok(Review::Ready);
-        }
-        let (mut losses, mut seen, mut sets) = (Vec::new(), BTreeSet::new(), vec![(rows, Some(template))]);
+        let field =
+            |row: &ResourceChange| format!("resources.{}", row.logical_resource_id().unwrap_or_default());
+        let unseen = rows.into_iter().filter(|row| !self.write.consent.covers(&field(row))).collect();
+        let (mut losses, mut seen, mut sets) = (Vec::new(), BTreeSet::new(), vec![(unseen, Some(template))]);
         while let Some((rows, template)) = sets.pop() {
             for row in rows {
                 losses.extend(loss(&row, template));
@@ -161,8 +161,14 @@ impl Deployer<'_> {
         if losses.is_empty() {
             return Ok(Review::Ready);
         }
-        Err(Error::of(Fault::LosesData, format!("the update would {}, which loses data", losses.join(" and ")))
-            .hint("apply with --allow-data-loss, or first apply a `DeletionPolicy` and `UpdateReplacePolicy` of Retain"))
+        let is_sure = losses.iter().any(|loss| loss.starts_with("delete") || loss.starts_with("replace"));
+        let effect = if is_sure { "loses data" } else { "may lose data" };
+        Err(Error::of(Fault::LosesData, format!("the update would {}, which {effect}", losses.join(" and "))).hint(
+            format!(
+                "apply with --allow-data-loss={}, or first apply a `DeletionPolicy` and `UpdateReplacePolicy` of Retain",
+                self.write.address
+            ),
+        ))
     }
 }
 

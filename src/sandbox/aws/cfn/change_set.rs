@@ -278,6 +278,7 @@ impl Cloud<'_> {
             stack.check_update(&request)?;
         }
         let mut operation = Operation { token: request.token, ..set.operation.clone() };
+        operation.retain_except_on_create = request.retain_except_on_create;
         if request.on_failure == OnFailure::DoNothing {
             operation.on_failure = OnFailure::DoNothing;
         }

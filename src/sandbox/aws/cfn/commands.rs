@@ -22,7 +22,8 @@ impl Stack {
         }
         let on_failure =
             if form.flag("DisableRollback") { OnFailure::DoNothing } else { OnFailure::of(form) };
-        Ok(Operation { token, on_failure, ..Operation::default() })
+        let retain_except_on_create = form.flag("RetainExceptOnCreate");
+        Ok(Operation { token, on_failure, retain_except_on_create, ..Operation::default() })
     }
 
     /// A stack that failed with rollback off takes only updates that leave it off.

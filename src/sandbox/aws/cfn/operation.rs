@@ -23,6 +23,9 @@ pub struct Operation {
     /// Physical ids to import, by logical id.
     pub imports: BTreeMap<String, String>,
     pub adopt_existing: bool,
+    /// Whether a rollback deletes what the operation made, even if that is to be retained.
+    #[serde(default)]
+    pub retain_except_on_create: bool,
     /// Logical ids that a deletion retains or a rollback skips.
     pub keep: Vec<String>,
     pub force: bool,

@@ -197,7 +197,10 @@ impl Cloud<'_> {
                 Some(_) => {}
                 None if made.status == "IMPORT_COMPLETE" => {}
                 None => {
-                    if made.deletion_policy == "RetainExceptOnCreate" || made.status == "UPDATE_COMPLETE" {
+                    if stack.operation.retain_except_on_create
+                        || made.deletion_policy == "RetainExceptOnCreate"
+                        || made.status == "UPDATE_COMPLETE"
+                    {
                         made.deletion_policy = "Delete".to_owned();
                     }
                     stack.retired.push(made);
@@ -242,6 +245,9 @@ impl Cloud<'_> {
     fn remove(&mut self, stack: &mut Stack, resource: &Resource) -> bool {
         let now = self.context.now;
         let retained = match resource.deletion_policy.as_str() {
+            _ if stack.status == Status::RollbackInProgress && stack.operation.retain_except_on_create => {
+                resource.status == "IMPORT_COMPLETE"
+            }
             "RetainExceptOnCreate" => stack.status != Status::RollbackInProgress,
             policy => policy == "Retain",
         };
