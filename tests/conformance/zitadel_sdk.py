@@ -196,7 +196,9 @@ class MadeByTheSdk(Instance):
         api = {"authMethodType": "API_AUTH_METHOD_TYPE_BASIC"}
         owner = self.human("demo-acme-owner", "owner@acme.example")
         resource = {"organizationId": self.org}
-        self.call("internal_permissions.create_administrator", userId=owner, resource=resource, roles=["ORG_USER_MANAGER"])
+        self.call(
+            "internal_permissions.create_administrator", userId=owner, resource=resource, roles=["ORG_USER_MANAGER"]
+        )
         self.declared = {
             "zitadel.org/main": self.org,
             "zitadel.project/main": self.main,
