@@ -4,11 +4,13 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Deref;
+use std::sync::atomic::Ordering;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use super::files::Files;
+use super::limits;
 use super::node::{Kind, Node};
 use crate::model::{Diagnostic, Span};
 
@@ -35,6 +37,11 @@ impl<'a> Context<'a> {
 
     pub fn error(&mut self, span: &Span, message: impl Into<String>, hint: impl Into<String>) {
         self.report(Diagnostic::error(message).at(span).hint(hint));
+    }
+
+    /// Counts bytes towards the limit of the whole project, and says whether it still holds.
+    pub fn spend(&self, weight: usize) -> bool {
+        self.files.weight.fetch_add(weight, Ordering::Relaxed).saturating_add(weight) <= limits::PROJECT_BYTES
     }
 
     pub fn errors(&self) -> usize {
@@ -202,8 +209,13 @@ impl<T: Decode> Decode for Option<T> {
 
 impl<T: Decode> Decode for Vec<T> {
     fn decode(node: &Node, cx: &mut Context) -> Option<Self> {
-        let Kind::List(items) = &node.kind else { return cx.mismatch(node, LIST) };
-        let items: Vec<_> = items.iter().map(|item| T::decode(item, cx)).collect();
+        // With a comma, one value may well be meant as several.
+        let is_one =
+            matches!(node.kind, Kind::Scalar { .. } | Kind::Text(_)) && !node.outline().contains(',');
+        if !is_one && !matches!(node.kind, Kind::List(_)) {
+            return cx.mismatch(node, LIST);
+        }
+        let items: Vec<_> = node.one_or_many().iter().map(|item| T::decode(item, cx)).collect();
         items.into_iter().collect()
     }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::decode::Context;
 use super::files::resolve;
 use super::node::{Kind, Node};
+use super::variable_lists::lists_to_maps;
 use super::{limits, yaml};
 use crate::model::{Diagnostic, Span};
 
@@ -38,21 +39,20 @@ impl Documents {
         if !matches!(root.kind, Kind::Map(_)) {
             return cx.mismatch(&root, "a map of fields");
         }
+        lists_to_maps(&mut root, cx);
         let is_blank = root.pairs().is_empty() && !root.span.text().starts_with('{');
         root.span = Span::whole_file(&source);
         let own = root.split_off(|key| matches!(key, "extends" | "$schema") || key.starts_with("x-"));
         let Some(extends) = own.pair("extends") else {
             return Some(Document { root, extends: None, is_blank });
         };
-        let names = match &extends.value.kind {
-            Kind::List(names) => names.as_slice(),
-            _ => std::slice::from_ref(&extends.value),
-        };
+        let names = extends.value.one_or_many();
         self.reading.push(path.canonicalize().unwrap_or_else(|_| path.to_owned()));
-        let layers: Vec<_> = names.iter().map(|name| self.base(name, cx)).collect();
+        // Each is merged as soon as it is read, so that a long list of large files takes no more than two.
+        let layers = names.iter().map(|name| self.base(name, cx)).chain([Some(root)]);
+        let root = layers.reduce(|under, over| Some(merge(under?, over?, &mut Vec::new())));
         self.reading.pop();
-        let layers = layers.into_iter().chain([Some(root)]).collect::<Option<Vec<_>>>()?;
-        let root = layers.into_iter().reduce(|under, over| merge(under, over, &mut Vec::new()))?;
+        let root = root.flatten()?;
         Some(Document { root, extends: Some(extends.key_span.clone()), is_blank })
     }
 
@@ -97,6 +97,7 @@ impl Documents {
             }
             (!document.is_blank).then_some(document.root)
         });
+        let root = root.filter(|root| root.weight() < limits::MIB || cx.spend(root.weight()));
         self.extended.insert(canonical, root.clone());
         root
     }

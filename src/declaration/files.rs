@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use serde_json::json;
@@ -36,11 +37,18 @@ pub struct Files {
     root: PathBuf,
     loaded: PerFile<Result<Arc<[u8]>, Arc<io::Error>>>,
     pub templates: PerFile<Parsed>,
+    /// Of all that has been read and kept, in any thread.
+    pub weight: AtomicUsize,
 }
 
 impl Files {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.to_owned(), loaded: PerFile::new(), templates: PerFile::new() }
+        Self {
+            root: root.to_owned(),
+            loaded: PerFile::new(),
+            templates: PerFile::new(),
+            weight: AtomicUsize::new(0),
+        }
     }
 
     /// A path as messages show it: relative to the project, with `..` folded away.
@@ -107,12 +115,14 @@ impl Files {
 }
 
 fn not_text(name: &str, span: &Span) -> Diagnostic {
-    Diagnostic::error(format!("{name} is not text in UTF-8 or UTF-16")).at(span).hint("save it as UTF-8")
+    Diagnostic::error(format!("{name} is not text in UTF-8, or in UTF-16 with a byte-order mark"))
+        .at(span)
+        .hint("save it as UTF-8")
 }
 
-/// Resolves a path against the file in which it was written.
+/// Resolves a path against the file in which it was written. A backslash parts it on any system.
 pub fn resolve(written: &str, span: &Span) -> PathBuf {
-    span.folder().unwrap_or(Path::new("")).join(written)
+    span.folder().unwrap_or(Path::new("")).join(written.replace('\\', "/"))
 }
 
 fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {

@@ -50,11 +50,11 @@ pub struct Host {
 }
 
 impl Scalar for Host {
-    const WANTED: &'static str =
-        "`@`, one label or a full name, perhaps with a `/path`, and no scheme, port or `*`";
+    const WANTED: &'static str = "`@`, one label or a full name with no scheme or port, and perhaps a `/path` with none of `*$;&|<>()`";
 
     fn parse(text: &str) -> Option<Self> {
-        let (name, path) = HostName::split(text).filter(|(_, path)| !path.contains(['*', '`']))?;
+        let (name, path) =
+            HostName::split(text).filter(|(_, path)| !path.contains(|c| "*`$;&|<>()\\".contains(c)))?;
         let path = path.trim_end_matches('/');
         Some(Self { name, path: (!path.is_empty()).then(|| path.to_owned()) })
     }
@@ -98,6 +98,15 @@ impl RecordName {
 
     pub(super) fn is_outside(&self, domain: &str) -> bool {
         self.rooted && !self.ends_in(domain)
+    }
+
+    /// Whether it reads as a full name in some other domain, as `www.acme.com` does in `acme.example`.
+    pub(super) fn looks_foreign(&self, domain: &str) -> bool {
+        let Some((rest, last)) = self.name.rsplit_once('.') else { return false };
+        let is_top_level =
+            ["com", "net", "org", "edu", "gov"].contains(&last) || domain.rsplit('.').next() == Some(last);
+        let is_namesake = rest.rsplit('.').next() == domain.split('.').next() && !last.starts_with('_');
+        !self.rooted && !self.ends_in(domain) && (is_top_level || is_namesake)
     }
 
     fn ends_in(&self, domain: &str) -> bool {

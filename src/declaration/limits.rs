@@ -11,3 +11,5 @@ pub const MOUNTED_FILES: usize = 500;
 pub const DEPTH: usize = 32;
 /// What a file may grow to through aliases, and a scope through vars.
 pub const EXPANDED_BYTES: usize = 32 * MIB;
+/// What all scopes together may grow to, with the files that they extend or mount. References may copy as much again.
+pub const PROJECT_BYTES: usize = 96 * MIB;

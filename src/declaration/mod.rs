@@ -10,7 +10,7 @@ mod discover;
 mod extends;
 mod files;
 mod hosts;
-mod limits;
+pub mod limits;
 mod node;
 mod overrides;
 mod project;
@@ -23,14 +23,16 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 mod text;
+mod variable_lists;
 mod yaml;
 
 pub use cloudformation::{CdkApp, CdkStack, TemplateFile};
-pub use compose::{Compose, Mount};
+pub use compose::{Bind, Compose, Container, Volume as ComposeVolume, assignments, mentions};
 pub use decode::{Entry, Located};
 pub use discover::is_reserved;
 pub use files::LocalFile;
 pub use hosts::{Host, HostName, Route, hostname};
+pub use node::{Kind as NodeKind, Node, Pair};
 pub use overrides::VarOverride;
 pub use project::{Loaded, Project, Scope, load, load_some};
 pub use scalars::duration;

@@ -72,6 +72,22 @@ impl Node {
         }
     }
 
+    /// The items of a list, or else the node itself.
+    pub fn one_or_many(&self) -> &[Node] {
+        match &self.kind {
+            Kind::List(items) => items,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    /// A scalar's text, with a `?` for each value that is still to come.
+    pub fn outline(&self) -> String {
+        match &self.kind {
+            Kind::Text(text) => text.outline(),
+            _ => self.as_str().unwrap_or_default().to_owned(),
+        }
+    }
+
     /// The entry under `key`, unless it is null.
     pub fn pair(&self, key: &str) -> Option<&Pair> {
         self.pairs().iter().find(|pair| pair.key == key && !pair.value.is_null())
@@ -95,6 +111,7 @@ impl Node {
         const NODE: usize = 64;
         NODE + match &self.kind {
             Kind::Scalar { text, .. } => text.len(),
+            Kind::Text(text) => text.weight(),
             Kind::List(items) => items.iter().map(Node::weight).sum(),
             Kind::Map(pairs) => pairs.iter().map(|pair| pair.key.len() + pair.value.weight()).sum(),
             _ => 0,

@@ -10,6 +10,7 @@ use super::decode::{Context, Decode, Located};
 use super::discover;
 use super::extends::{Document, Documents};
 use super::files::Files;
+use super::limits;
 use super::node::{Kind, Node};
 use super::overrides::{Overrides, VarOverride};
 use super::sections::{Aws, Platform, Sections, VERSION};
@@ -78,6 +79,12 @@ pub fn load_some(dir: &Path, overrides: &[VarOverride], only: Option<&[ScopeName
     let files = Files::new(&root);
     let mut loader = Loader::new(&files, overrides);
     let project = loader.project(&root, overrides, only);
+    // Which scope was the one too many depends on the threads, so none is named.
+    if !loader.cx.spend(0) {
+        let message = format!("the project's files expand past {} MiB", limits::PROJECT_BYTES / limits::MIB);
+        let error = Diagnostic::error(message).hint("nest fewer vars and aliases, or split the project");
+        return Loaded { project: None, diagnostics: vec![error] };
+    }
     let mut diagnostics = loader.cx.diagnostics;
     Diagnostic::arrange(&mut diagnostics);
     Loaded { project, diagnostics }
@@ -166,6 +173,7 @@ impl<'a> Loader<'a> {
     }
 
     fn document(&mut self, name: &ScopeName, path: &Path) -> Option<Document> {
+        self.cx.spend(0).then_some(())?;
         let mut document = self.documents.read(path, &self.cx.files.whole_file(path), &mut self.cx);
         match &mut document {
             Some(document) => self.overrides.apply(name, &mut document.root, &mut self.cx),
@@ -226,6 +234,7 @@ impl<'a> Loader<'a> {
     }
 
     fn sections(&mut self, fields: &Node) -> Option<Sections> {
+        self.cx.spend(fields.weight()).then_some(())?;
         let vars = fields.get("vars").map(Node::pairs).unwrap_or_default();
         for var in vars.iter().filter(|var| matches!(var.value.kind, Kind::Empty)) {
             let hint = "give it one here, in a file that extends this one, or with `--var`";

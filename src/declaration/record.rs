@@ -239,11 +239,11 @@ macro_rules! records {
 }
 pub(super) use records;
 
-/// Declares enums whose variants are written as words, in any letter case.
+/// Declares enums whose variants are written as words, in any letter case. Other words may follow a `|`.
 macro_rules! choices {
     ($(
         $(#[$meta:meta])*
-        pub enum $name:ident: $wanted:literal { $($variant:ident = $word:literal),* $(,)? }
+        pub enum $name:ident: $wanted:literal { $($variant:ident = $word:literal $(| $alias:literal)*),* $(,)? }
     )*) => {$(
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -263,10 +263,11 @@ macro_rules! choices {
 
         impl $crate::declaration::decode::Scalar for $name {
             const WANTED: &'static str = $wanted;
-            const CHOICES: &'static [&'static str] = &[$($word),*];
+            const CHOICES: &'static [&'static str] = &[$($word $(, $alias)*),*];
 
             fn parse(text: &str) -> Option<Self> {
-                [$(Self::$variant),*].into_iter().find(|choice| choice.as_str().eq_ignore_ascii_case(text))
+                let words = [$(($word, Self::$variant) $(, ($alias, Self::$variant))*),*];
+                words.into_iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|(_, choice)| choice)
             }
         }
     )*};

@@ -20,7 +20,11 @@ impl Scalar for bool {
     const JSON_TYPES: &'static [&'static str] = &["boolean"];
 
     fn parse(text: &str) -> Option<Self> {
-        text.to_ascii_lowercase().parse().ok()
+        match text.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" => Some(true),
+            "false" | "no" | "off" => Some(false),
+            _ => None,
+        }
     }
 }
 
@@ -47,7 +51,8 @@ impl Scalar for IpAddr {
 }
 
 impl Scalar for Duration {
-    const WANTED: &'static str = "a duration such as `10s`, `5m`, `24h` or `30d`, from a second to 100 years";
+    const WANTED: &'static str =
+        "a duration such as `10s`, `5m`, `1h30m` or `30d`, from a second to 100 years";
     const JSON_TYPES: &'static [&'static str] = &["string"];
 
     fn parse(text: &str) -> Option<Self> {
@@ -58,15 +63,8 @@ impl Scalar for Duration {
 
 /// A duration in a file or on the command line: `90s`, `1h30m`, `2 days` or `PT5M`, in any letter case.
 pub fn duration(text: &str) -> Option<Duration> {
-    let whole = |text: &str| {
-        let span: jiff::Span = text.trim().parse().ok()?;
-        Duration::try_from(span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?).ok()
-    };
-    let text = text.to_ascii_lowercase();
-    // jiff wants the largest unit first, so any other order is added up term by term.
-    let mut terms = text.split_inclusive(|c: char| c.is_ascii_alphabetic()).map(whole);
-    whole(&text)
-        .or_else(|| terms.next()?.and_then(|first| terms.try_fold(first, |sum, term| sum.checked_add(term?))))
+    let span: jiff::Span = text.trim().to_ascii_lowercase().parse().ok()?;
+    Duration::try_from(span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?).ok()
 }
 
 /// Declares strings that a function checks and normalises.
@@ -124,11 +122,13 @@ strings! {
     Date: "a date such as `2026-07-01`"
         = |text| keep(text, text.parse::<jiff::civil::Date>().is_ok_and(|date| date.to_string() == text));
     /// In Docker's spelling: a number and perhaps one of `b`, `k`, `m` and `g`.
-    Memory: "an amount of memory such as `512m` or `2g`" = memory;
+    Memory: "an amount of memory with its unit, such as `512m` or `2g`, and at least `6m`" = memory;
     Cpus: "a number of CPUs such as `0.5` or `2`" = |text| keep(text, is_decimal(text));
     CloudflareAccount: "32 hexadecimal digits" = |text| hex(text, 32);
     AwsAccount: "12 digits" = |text| keep(text, text.len() == 12 && text.bytes().all(|b| b.is_ascii_digit()));
-    Region: "a region such as `eu-west-1`"
+    Region: "a region such as `eu-west-1`" = region;
+    /// Other S3 services have regions such as `auto`.
+    S3Region: "a region such as `eu-west-1`"
         = |text| Some(text.to_ascii_lowercase()).filter(|region| is_dns_label(region));
     StackName: "up to 128 letters, digits and hyphens, starting with a letter" = |text| {
         keep(text, made_of(text, "-") && text.len() <= 128 && text.starts_with(|c: char| c.is_ascii_alphabetic()))
@@ -164,6 +164,14 @@ pub fn is_url_path(text: &str) -> bool {
     text.starts_with('/') && !text.contains(|c: char| c.is_whitespace() || c.is_control())
 }
 
+fn region(text: &str) -> Option<String> {
+    let region = text.to_ascii_lowercase();
+    let (place, number) = region.rsplit_once('-')?;
+    let is_word = |word: &str| word.len() > 1 && word.bytes().all(|b| b.is_ascii_lowercase());
+    let is_sound = place.contains('-') && place.split('-').all(is_word) && number.parse::<u8>().is_ok();
+    is_sound.then_some(region)
+}
+
 fn email(text: &str) -> Option<String> {
     let (user, domain) = text.trim().split_once('@')?;
     let domain = Hostname::parse(domain)?;
@@ -194,7 +202,11 @@ fn memory(text: &str) -> Option<String> {
         "g" | "gb" | "gi" | "gib" => "g",
         _ => return None,
     };
-    is_decimal(amount.trim()).then(|| format!("{}{unit}", amount.trim()))
+    // Docker starts no container with less.
+    let shift = ["", "k", "m", "g"].iter().position(|each| *each == unit).unwrap_or(0);
+    let bytes = amount.trim().parse::<f64>().ok()? * f64::from(1 << (10 * shift));
+    (is_decimal(amount.trim()) && (bytes == 0.0 || bytes >= f64::from(6 << 20)))
+        .then(|| format!("{}{unit}", amount.trim()))
 }
 
 fn schedule(text: &str) -> Option<String> {

@@ -59,7 +59,9 @@ fn loosen(schema: &mut Schema) {
     if !has(&types, "string") {
         let pattern = match () {
             () if has(&types, "integer") => format!("^[0-9]+$|{REFERENCE}"),
-            () if has(&types, "boolean") => any_case(&["true", "false"]),
+            () if has(&types, "boolean") => any_case(&["true", "false", "yes", "no", "on", "off"]),
+            // One value stands for a list of one.
+            () if has(&types, "array") => format!("^[^,]*$|{REFERENCE}"),
             () => REFERENCE.to_owned(),
         };
         schema.insert("pattern".into(), pattern.into());

@@ -29,6 +29,8 @@ pub fn kept_curly_quotes(span: &Span) -> Diagnostic {
         .hint("use straight quotes (\"), or put straight ones around them")
 }
 
+pub const NO_BREAK: [char; 4] = ['\u{a0}', '\u{2007}', '\u{202f}', '\u{200b}'];
+
 pub fn no_break_space(span: &Span) -> Diagnostic {
     Diagnostic::error("this is a no-break space, which YAML takes for a letter")
         .at(span)

@@ -58,11 +58,34 @@ impl Text {
         })
     }
 
+    /// The string with a `?` for each reference.
+    pub fn outline(&self) -> String {
+        self.parts.iter().map(|part| if let Part::Literal(text) = part { text } else { "?" }).collect()
+    }
+
+    /// Roughly the bytes that a copy takes.
+    pub fn weight(&self) -> usize {
+        const REFERENCE: usize = 256;
+        self.parts
+            .iter()
+            .map(|part| if let Part::Literal(text) = part { text.len() } else { REFERENCE })
+            .sum()
+    }
+
     pub(super) fn push_literal(&mut self, text: &str) {
         match self.parts.last_mut() {
             Some(Part::Literal(last)) => last.push_str(text),
             _ if text.is_empty() => {}
             _ => self.parts.push(Part::Literal(text.to_owned())),
+        }
+    }
+
+    pub(super) fn extend(&mut self, other: Self) {
+        for part in other.parts {
+            match part {
+                Part::Literal(literal) => self.push_literal(&literal),
+                reference => self.parts.push(reference),
+            }
         }
     }
 
@@ -119,6 +142,45 @@ impl Decode for Text {
 }
 
 schema_as!(Text, json!({"type": ["string", "number", "boolean"]}));
+
+/// A command as one line. It may be written as a list of its words.
+#[derive(Clone, Debug)]
+pub struct CommandLine(Text);
+
+impl std::ops::Deref for CommandLine {
+    type Target = Text;
+
+    fn deref(&self) -> &Text {
+        &self.0
+    }
+}
+
+impl Decode for CommandLine {
+    fn decode(node: &Node, cx: &mut Context) -> Option<Self> {
+        if !matches!(node.kind, Kind::List(_)) {
+            return Text::decode(node, cx).map(Self);
+        }
+        let mut line = Text::literal("", &node.span);
+        for word in Vec::<Text>::decode(node, cx)? {
+            let outline = word.outline();
+            let quote = match outline.chars().all(|c| c.is_alphanumeric() || "-_=+:,./@%?".contains(c)) {
+                true if !outline.is_empty() => "",
+                _ if !outline.contains('"') => "\"",
+                _ => "'",
+            };
+            if outline.contains('"') && outline.contains('\'') {
+                cx.error(&word.span, "Coolify has no way to quote this word", "use only one kind of quote");
+            }
+            line.push_literal(if line.parts.is_empty() { "" } else { " " });
+            line.push_literal(quote);
+            line.extend(word);
+            line.push_literal(quote);
+        }
+        Some(Self(line))
+    }
+}
+
+schema_as!(CommandLine, json!({"type": ["string", "array"]}));
 
 /// A JSON value whose scalars keep the types that they had in YAML.
 #[derive(Clone, Debug)]

@@ -13,6 +13,8 @@ use crate::model::{Diagnostic, SourceFile, Span};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
     Declaration,
+    /// A compose file, whose tags only mean something where several are merged.
+    Compose,
     /// Another tool's file, whose tags and wording are not ours to refuse.
     Foreign,
 }
@@ -105,7 +107,7 @@ impl<'a> Reader<'a> {
     }
 
     fn check_tag(&mut self, tag: Option<&Tag>, span: &Span) -> bool {
-        let Some(tag) = tag.filter(|tag| self.dialect == Dialect::Declaration && tag.is_custom()) else {
+        let Some(tag) = tag.filter(|tag| self.dialect != Dialect::Foreign && tag.is_custom()) else {
             return true;
         };
         let error = Diagnostic::error(format!("the YAML tag `{}` is not supported", tag.original())).at(span);
@@ -121,7 +123,9 @@ impl<'a> Reader<'a> {
             "~" if span.text() != "~" => return Kind::Empty,
             "~" | "null" | "Null" | "NULL" => return Kind::Null,
             text if !syntax::is_curly_quoted(text) => {}
-            _ if self.dialect == Dialect::Foreign => self.diagnostics.push(syntax::kept_curly_quotes(span)),
+            _ if self.dialect != Dialect::Declaration => {
+                self.diagnostics.push(syntax::kept_curly_quotes(span))
+            }
             _ => {
                 self.diagnostics.push(syntax::curly_quotes(span));
                 return Kind::Invalid;
@@ -184,7 +188,7 @@ impl<'a> Reader<'a> {
                     self.merge(value, &mut merged);
                     continue;
                 }
-                Kind::Scalar { text, plain: true } if text.starts_with('\u{a0}') => {
+                Kind::Scalar { text, .. } if text.contains(syntax::NO_BREAK) => {
                     self.diagnostics.push(syntax::no_break_space(&key.span));
                     continue;
                 }

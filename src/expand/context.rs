@@ -3,6 +3,8 @@
 use std::collections::btree_map::Entry as Slot;
 use std::collections::{BTreeMap, HashMap};
 
+use super::aws::Exchange;
+use super::coolify::Neighbours;
 use super::hosts::Site;
 use super::references::Output;
 use super::{Expanded, Inputs, edges};
@@ -17,6 +19,12 @@ pub struct Expansion<'a> {
     pub sites: BTreeMap<ScopeName, Vec<Site<'a>>>,
     pub unset: Vec<(ScopeName, Diagnostic)>,
     pub reads_exports: bool,
+    /// The scopes by their `domain`.
+    pub domains: HashMap<&'a str, &'a Scope>,
+    pub neighbours: Neighbours,
+    pub exchange: Exchange,
+    /// The weight of all that references have copied.
+    pub copied: usize,
     claims: HashMap<(&'static str, String), (ScopeName, Span)>,
     diagnostics: Vec<Diagnostic>,
 }
@@ -35,6 +43,15 @@ impl<'a> Expansion<'a> {
             sites: BTreeMap::new(),
             unset: Vec::new(),
             reads_exports: false,
+            domains: inputs
+                .project
+                .scopes
+                .values()
+                .filter_map(|it| Some((it.domain.as_ref()?.as_str(), it)))
+                .collect(),
+            neighbours: Neighbours::default(),
+            exchange: Exchange::default(),
+            copied: 0,
             claims: HashMap::new(),
             diagnostics: Vec::new(),
         }
@@ -49,6 +66,7 @@ impl<'a> Expansion<'a> {
     }
 
     pub fn finish(mut self) -> Expanded {
+        self.exchange.order(&mut self.desired);
         self.diagnostics.extend(edges::connect(&mut self.desired));
         for (scope, outputs) in self.outputs {
             self.desired

@@ -3,7 +3,7 @@
 use super::context::Cx;
 use super::{cloudflare, coolify};
 use crate::declaration::{Access, Host, HostName, Located, LoginHost, Scope};
-use crate::model::{Address, Diagnostic, Resource, ScopeName, Span};
+use crate::model::{Address, Resource, ScopeName, Span};
 
 /// A host, or a path on one, and what answers there.
 #[derive(Debug, Clone)]
@@ -12,7 +12,7 @@ pub struct Site<'a> {
     pub host: String,
     /// A prefix that starts with a slash and does not end with one.
     pub path: Option<String>,
-    /// The scope whose `domain` holds the host, and that domain. `None` in a project without Cloudflare.
+    /// The scope whose zone holds the host, and that zone. `None` in a project without Cloudflare.
     pub zone: Option<(ScopeName, String)>,
     pub target: Target<'a>,
     pub access: Option<&'a Access>,
@@ -88,8 +88,9 @@ fn claim_site<'a>(
     span: &Span,
 ) {
     let holds = |scope: &&Scope| scope.domain.as_ref().is_some_and(|domain| is_within(&host, domain));
-    let owner = [cx.scope, cx.home].into_iter().find(holds).filter(|_| cx.platform.cloudflare.is_some());
-    let zone = owner.and_then(|owner| Some((owner.name.clone(), owner.domain.as_ref()?.to_string())));
+    let zone =
+        [cx.scope, cx.home].into_iter().find(holds).and_then(|owner| cloudflare::zone_holding(cx, owner));
+    let zone = zone.map(|zone| (zone.scope.clone(), zone.name.clone()));
     let site = Site { scope: cx.scope.name.clone(), host, path, zone, target, access, span: span.clone() };
 
     if !cx.scope.name.is_platform() && platform_hosts(cx).contains(&site.host) {
@@ -99,17 +100,6 @@ fn claim_site<'a>(
     }
     if !cx.claim_for_scope("host", &site.host, span) || !cx.claim("host and path", &site.place(), span) {
         return;
-    }
-    if let Some((_, domain)) = &site.zone
-        && site.host.split('.').count() > domain.split('.').count() + 1
-    {
-        let message = format!(
-            "`{}` is two labels below its zone, so the free certificate does not cover it",
-            site.host
-        );
-        cx.report(
-            Diagnostic::warning(message).at(span).hint("use one label, or order an advanced certificate"),
-        );
     }
     cx.all.sites.entry(cx.scope.name.clone()).or_default().push(site);
 }

@@ -24,7 +24,7 @@ use crate::model::{Address, Desired, Diagnostic, ScopeName};
 pub struct Inputs<'a> {
     pub project: &'a Project,
     pub environment: &'a dyn Fn(&str) -> Option<String>,
-    /// Recorded keys that are no longer declared.
+    /// Recorded keys and zones that are no longer declared.
     pub departed: &'a BTreeSet<Address>,
     /// Orgs that do not exist and are not being applied, which `${orgs.*}` leaves out.
     pub absent: &'a BTreeSet<ScopeName>,

@@ -2,8 +2,8 @@
 
 use super::context::Cx;
 use super::{aws, keys};
-use crate::declaration::{Entry, Part, Reference, Scope, Text};
-use crate::model::{Block, Diagnostic, Expr, Span, Value, did_you_mean};
+use crate::declaration::{Entry, Part, Reference, Scope, Text, limits};
+use crate::model::{Block, Diagnostic, Expr, Ref, Span, Value, did_you_mean};
 
 const ROOTS: &[&str] = &[
     "apps",
@@ -71,12 +71,13 @@ impl Cx<'_, '_> {
 
     /// Text for a place where a secret can go.
     pub fn secret_text(&mut self, text: &Text, consumer: &Consumer) -> Expr {
-        compose(text, |reference| self.resolve(reference, Some(consumer)))
+        let expr = compose(text, |reference| self.resolve(reference, Some(consumer)));
+        self.with_one_scheme(text, expr)
     }
 
     /// Text for any other place. Give the consumer where there is one, for the ids of its keys.
     pub fn plain_text(&mut self, text: &Text, consumer: Option<&Consumer>) -> Expr {
-        compose(text, |reference| {
+        let expr = compose(text, |reference| {
             let expr = self.resolve(reference, consumer);
             if !expr.is_sensitive() {
                 return expr;
@@ -87,7 +88,22 @@ impl Cx<'_, '_> {
                 "secrets can go in `env`, `build_env`, NoEcho parameters, and an issuer's `url`, `headers` and `body`",
             );
             reported()
-        })
+        });
+        self.with_one_scheme(text, expr)
+    }
+
+    /// Reports a scheme before a URL that has its own, as in `https://${apps.web.url}`.
+    fn with_one_scheme(&mut self, text: &Text, expr: Expr) -> Expr {
+        if !text.outline().contains("://") {
+            return expr;
+        }
+        let to_come = |it: &Ref| Ok(Value::plain(if it.output.ends_with("url") { "https://x" } else { "x" }));
+        let spelt = expr.eval(&to_come).map(|value| value.expose_text()).unwrap_or_default();
+        if ["://https://", "://http://"].iter().any(|twice| spelt.contains(twice)) {
+            let hint = "a `url` starts with its scheme, so remove the one before it";
+            self.error(&text.span, "this URL would have two schemes", hint);
+        }
+        expr
     }
 
     /// Whether the text holds an address that only the server's shared network can reach.
@@ -98,6 +114,21 @@ impl Cx<'_, '_> {
 
     /// The reference's value, in its own type. After an error it is a placeholder.
     pub fn resolve(&mut self, reference: &Reference, consumer: Option<&Consumer>) -> Expr {
+        if self.all.copied > limits::PROJECT_BYTES {
+            return reported();
+        }
+        let expr = self.value_of(reference, consumer);
+        self.all.copied += expr.weight();
+        if self.all.copied > limits::PROJECT_BYTES {
+            let message =
+                format!("references expand the project past {} MiB", limits::PROJECT_BYTES / limits::MIB);
+            self.error(&reference.span, message, "refer to large values less often");
+            return reported();
+        }
+        expr
+    }
+
+    fn value_of(&mut self, reference: &Reference, consumer: Option<&Consumer>) -> Expr {
         let path: Vec<&str> = reference.path.iter().map(String::as_str).collect();
         match path.as_slice() {
             ["env", name] => self.variable(name, reference),

@@ -48,7 +48,7 @@ impl Network {
         self.sandbox.as_ref()
     }
 
-    pub(super) fn has_quotas(&self) -> bool {
+    pub fn has_quotas(&self) -> bool {
         !self.unlimited
     }
 

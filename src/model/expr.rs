@@ -126,6 +126,15 @@ impl Expr {
         }
     }
 
+    /// Roughly the bytes that a copy takes.
+    pub fn weight(&self) -> usize {
+        let own = match self {
+            Self::Value(value) => value.expose().as_str().map_or(0, str::len),
+            _ => 0,
+        };
+        size_of::<Self>() + own + self.children().into_iter().map(Self::weight).sum::<usize>()
+    }
+
     /// Whether a secret stands in the expression itself, rather than behind a reference.
     pub fn holds_secret(&self) -> bool {
         matches!(self, Self::Value(value) if value.is_sensitive())

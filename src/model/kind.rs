@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
 
-use super::{Record, kinds};
+use super::{Address, Block, Fields, Record, kinds};
 
 /// Names of fields. A trailing `*` matches any rest, as in `env.*`.
 pub type FieldNames = &'static [&'static str];
@@ -67,6 +67,8 @@ pub struct Description {
     pub deletes_later: bool,
     /// Writing one interrupts what other steps talk to, so they all wait for it.
     pub runs_first: bool,
+    /// Finds what the vendor cannot take among the fields that are known, even where nothing can be read yet.
+    pub vet: fn(&Address, &Fields) -> Result<(), Block>,
     pub repeat: Repeat,
     /// Ready steps that agree on this field reach the driver together, one batch at a time.
     pub batch_by: Option<&'static str>,
@@ -125,6 +127,7 @@ impl Description {
         displaces: None,
         deletes_later: false,
         runs_first: false,
+        vet: |_, _| Ok(()),
         repeat: Repeat::Duplicates,
         batch_by: None,
         lease: None,

@@ -97,6 +97,11 @@ impl Mark {
         Self::scope_in(text) == Some(&self.scope())
     }
 
+    /// Whether `text` bears the mark of any resource of this platform.
+    pub fn is_of_platform(&self, text: &str) -> bool {
+        Self::scope_in(text).and_then(|scope| scope.split('/').next()) == self.scope().split('/').next()
+    }
+
     /// The platform and the scope, as a mark spells them.
     pub fn scope(&self) -> String {
         format!("{}/{}", self.platform, self.address.scope)

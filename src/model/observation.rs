@@ -1,6 +1,7 @@
 //! What a read found.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::{Block, Claim, Fields, RemoteId};
 
@@ -79,6 +80,24 @@ pub struct Observation {
     /// holds up no step.
     pub outstanding: Option<Block>,
     pub warnings: Vec<String>,
+    /// The limit that a create would count towards.
+    pub room: Option<Arc<Room>>,
+}
+
+/// How many more objects a vendor will take in one place.
+#[derive(Debug)]
+pub struct Room {
+    pub free: usize,
+    /// For each create beyond those. Its reason names the place, and so tells one room from another.
+    pub block: Block,
+}
+
+impl Room {
+    /// `what` is the plural, and `holder` the subject of "can have".
+    pub fn new(holder: &str, limit: usize, what: &str, used: usize, hint: &str) -> Arc<Self> {
+        let block = Block::new(format!("{holder} can have {limit} {what}, and this would be one more"), hint);
+        Arc::new(Self { free: limit.saturating_sub(used), block })
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -97,6 +116,10 @@ impl Observation {
     pub fn unwritable(mut self, block: Block) -> Self {
         self.obstacle = Some(Obstacle::Unwritable(block));
         self
+    }
+
+    pub fn within(self, room: Option<Arc<Room>>) -> Self {
+        Self { room, ..self }
     }
 
     pub fn is_unreadable(&self) -> bool {

@@ -52,11 +52,8 @@ impl Template {
         if text.len() > LARGEST_BYTES {
             return flaw("it is larger than CloudFormation's limit of 1 MB", None);
         }
-        // YAML keeps numbers as written, but lacks JSON's escapes for characters beyond 16 bits.
-        let (mut tree, rewrite) = Reader::read(text, false).or_else(|flaw| {
-            let json = serde_json::from_str(text).ok().filter(|json| height(json) <= DEEPEST);
-            json.map(|json| (stringify_scalars(json), false)).ok_or(flaw)
-        })?;
+        // JSON is read as the YAML that it is, which keeps each number as it was written.
+        let (mut tree, rewrite) = Reader::read(text, false)?;
         if tree.is_object() && (rewrite || entries(&tree).any(|(_, section)| section.is_null())) {
             let mut document = typed_document(text)?;
             drop_empty_sections(&mut document);
@@ -156,22 +153,8 @@ fn fields(tree: &Json) -> Fields {
     })
 }
 
-fn stringify_scalars(json: Json) -> Json {
-    match json {
-        Json::Array(items) => items.into_iter().map(stringify_scalars).collect(),
-        Json::Object(map) => {
-            map.into_iter().map(|(key, value)| entry(key, stringify_scalars(value))).collect()
-        }
-        Json::Bool(_) | Json::Number(_) => json.to_string().into(),
-        Json::Null | Json::String(_) => json,
-    }
-}
-
-/// Read as YAML where it can be, since JSON's reader would turn `5.70` into `5.7`.
 fn typed_document(text: &str) -> Result<Json, Flaw> {
-    Reader::read(text, true)
-        .map(|(document, _)| document)
-        .or_else(|flaw| serde_json::from_str(text).or(Err(flaw)))
+    Reader::read(text, true).map(|(document, _)| document)
 }
 
 fn drop_empty_sections(document: &mut Json) {

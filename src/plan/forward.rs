@@ -135,6 +135,10 @@ impl<'a> Planner<'a> {
         if let Some(Obstacle::Unwritable(block)) = seen.and_then(|seen| seen.obstacle.as_ref()) {
             return Some(block.clone());
         }
+        let address = &case.resource.address;
+        if let Err(block) = (address.kind.vet)(address, &case.wanted.known) {
+            return Some(block);
+        }
         let gates = case.resource.gates.iter().filter_map(|gate| self.lookup(gate).err());
         let missing = case.wanted.missing.values().cloned().chain(gates);
         let mut withheld = missing.filter_map(|missing| match missing {

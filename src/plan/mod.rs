@@ -20,6 +20,7 @@ mod outcome;
 mod outlook;
 mod relations;
 mod removal;
+mod room;
 mod step;
 mod succession;
 

@@ -68,6 +68,7 @@ impl Nodes {
 impl Planner<'_> {
     pub(super) fn into_plan(mut self) -> Plan {
         let mut edges = self.successions();
+        self.ration();
         edges.extend(self.forward_edges());
         let riders = self.riders();
         edges.extend(self.removal_edges(&riders));

@@ -122,12 +122,19 @@ impl Workspace {
         scopes.collect()
     }
 
-    /// Orgs read the platform's state. The platform reads every org's, to know who relies on it.
+    /// Orgs read the platform's state, and that of an org whose zone they are in. The platform reads every org's, to know who relies on it.
     pub(super) async fn consulted(&self, scopes: &BTreeSet<ScopeName>) -> Result<BTreeSet<ScopeName>, Error> {
         let platform = ScopeName::platform();
         let mut consulted =
             if scopes.contains(&platform) { self.store.scopes().await? } else { scopes.clone() };
         consulted.insert(platform);
+        let own =
+            self.files.expanded.desired.resources.values().filter(|it| scopes.contains(&it.address.scope));
+        for needed in own.flat_map(|it| &it.edges.after) {
+            if !consulted.contains(&needed.scope) {
+                consulted.insert(needed.scope.clone());
+            }
+        }
         Ok(consulted)
     }
 
@@ -141,7 +148,8 @@ impl Workspace {
         let declared = &self.files.expanded;
         let keys = records
             .keys()
-            .filter(|address| address.kind.role == Role::Key && request.scopes.contains(&address.scope));
+            .filter(|address| address.kind.role == Role::Key || address.kind.kept.is_some())
+            .filter(|address| request.scopes.contains(&address.scope));
         let departed: BTreeSet<Address> =
             keys.filter(|key| !declared.desired.resources.contains_key(key)).cloned().collect();
         let exported = declared.reads_exports && request.scopes.contains(&ScopeName::platform());

@@ -52,21 +52,28 @@ impl Quota {
     }
 }
 
-pub struct Limits(BTreeMap<Provider, Quota>);
+pub struct Limits {
+    requests: BTreeMap<Provider, Quota>,
+    new_zones: Quota,
+}
 
 impl Limits {
     pub fn published() -> Self {
-        Self(BTreeMap::from([
+        let requests = BTreeMap::from([
             (Provider::Cloudflare, Quota::new(1200, FIVE_MINUTES, Window::SlidingWithBan)),
             (Provider::Coolify, Quota::new(200, MINUTE, Window::Fixed)),
             (Provider::Zitadel, Quota::new(50 * 60, MINUTE, Window::Sliding)),
-        ]))
+        ]);
+        Self { requests, new_zones: Quota::new(25, 2 * FIVE_MINUTES, Window::Sliding) }
     }
 
     /// Counts the request, and gives the vendor's refusal if it is over the quota.
     pub fn refusal(&mut self, provider: Provider, request: &Request) -> Option<Reply> {
-        let quota = self.0.get_mut(&provider)?;
-        let seconds = quota.spend(Instant::now()).err()?.as_secs_f64().ceil();
+        let (quota, now) = (self.requests.get_mut(&provider)?, Instant::now());
+        let is_new_zone = request.method == "POST" && request.path.ends_with("/v4/zones");
+        let spent =
+            quota.spend(now).and_then(|()| if is_new_zone { self.new_zones.spend(now) } else { Ok(()) });
+        let seconds = spent.err()?.as_secs_f64().ceil();
         let mut reply = provider.error(request, 429);
         reply.headers.retain(|(name, _)| name.eq_ignore_ascii_case("content-type"));
         Some(match provider {

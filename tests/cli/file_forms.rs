@@ -85,6 +85,7 @@ fn every_form_plans_the_same_as_a_clean_file() {
             it.edit("platform.yaml", "version: 1", "version: '1'");
             it.edit("orgs/acme.yaml", "80", "\"80\"");
             it.edit("parts/stack.yaml", "5", "'5'");
+            it.edit("parts/compose.yaml", "80", "'80'");
         }),
         ("letter case", |it| {
             it.write(
@@ -119,10 +120,9 @@ fn every_form_plans_the_same_as_a_clean_file() {
         form(&project);
         assert_eq!(digest(project.plan()), clean, "{name}");
     }
-    // Compose tells a number from a quoted one.
     for (name, from, to) in [
         ("compose.yaml", "media:1", "media:2"),
-        ("compose.yaml", "80", "'80'"),
+        ("compose.yaml", "80", "080"),
         ("stack.yaml", "5", "6"),
         ("edge.js", "{}", "[]"),
     ] {
@@ -201,14 +201,14 @@ fn every_spelling_of_a_duration_plans_the_same() {
         project.plan()
     };
     let clean = digest(plan("120s"));
-    for spelling in ["2M", "1m 60s", "60s1m", "2 minutes", "PT2M"] {
+    for spelling in ["2M", "1m 60s", "2 minutes", "PT2M"] {
         assert_eq!(digest(plan(spelling)), clean, "{spelling}");
     }
-    for wrong in ["120", "1500ms", "-2m", "1 month"] {
+    for wrong in ["120", "1500ms", "-2m", "60s1m", "1 month"] {
         plan(wrong).exits(1).says("must be a duration");
     }
     project.remove("orgs");
-    project.run("apply --yes --wait 30S1m").exits(0);
+    project.run("apply --yes --wait 1m30S").exits(0);
 }
 
 /// So many that several threads read them.
@@ -253,7 +253,7 @@ fn the_cause_of_a_refusal_is_named() {
         ("orgs/acme.yaml", "title: “Acme”\n", "curly quotes do not quote anything"),
         (
             "parts/compose.yaml",
-            "services:\n  media:\n    image: “media:1”\n",
+            "services:\n  media:\n    image: media:1\n    command: “serve”\n",
             "curly quotes do not quote anything",
         ),
         (
@@ -263,6 +263,7 @@ fn the_cause_of_a_refusal_is_named() {
         ),
         ("orgs/acme.yaml", "title:\u{a0}Acme\nprotect: true\n", "a no-break space"),
         ("orgs/acme.yaml", "vars:\n\u{a0}\u{a0}a: b\n", "a no-break space"),
+        ("orgs/acme.yaml", "{\0}\0", "UTF-16 with a byte-order mark"),
         ("orgs/acme.yml", "", "acme.yml"),
         ("orgs/acme.yaml", "extends: acme.yaml\n", "cycle"),
         ("orgs/acme.yaml", &large, "larger than the limit of 4 MiB"),

@@ -14,6 +14,7 @@ mod keys;
 mod layout;
 mod manual;
 mod northwind;
+mod real_files;
 mod releases;
 mod replies;
 mod requests;

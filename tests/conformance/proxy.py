@@ -50,7 +50,23 @@ VALUES = {
     "UNICODE": "Zoë 東京 🙂",
     "JSON": '{"a": [1, "b c"]}',
     "NUMBER": "0027",
+    "APOSTROPHES": "'it's' ''",
+    "BACKSLASHES": r"a\\'b\$c\\",
+    "JSON_DOLLARS": r'''{"a": "pa$word $$ it's", "b": "\n\"#"}''',
+    "BRACES": "{{ name }} {not json's",
 }
+ENV_FILE = r"""
+# A comment
+export BARE = two words # and a comment
+HASH=a#b
+COLON: value
+SINGLE='it\'s $HOME \n'
+DOUBLE="tab\there \"quoted\" \$5 ${BARE}"
+LINES="one
+two"
+FROM_DOTENV=${SECRET}
+ADMIN=outranked
+"""
 
 
 def compose_config(project: Project, service: Json, env: str = "") -> Json:
@@ -180,6 +196,26 @@ def compose_delivers_each_value_as_it_was_declared(server: Server) -> None:
         expect(compose_config(server, {"environment": copied}, written)["environment"], VALUES)
 
 
+def compose_reads_the_file_that_was_sent_as_it_reads_the_original(server: Server) -> None:
+    own = {"ADMIN": "${SECRET:?}", "LEVEL": "${LEVEL:-info}", "PRICE": "$$5", "EMPTY": "", "SECRET": None}
+    container = {"image": "a:1", "environment": own, "env_file": "app.env"}
+    server.write("kit/compose.yaml", json.dumps({"services": {"one": container}}))
+    server.write("kit/.env", "SECRET='pa$word'\nEMPTY=filled\n")
+    server.write("kit/app.env", ENV_FILE)
+    server.write("orgs/acme.yaml", "services:\n  kit: { compose: ../kit/compose.yaml }\n")
+    server.converge()
+    command = [TOOLS / "docker-compose", "--project-directory", "kit", "config", "--format", "json"]
+    meant = json.loads(finish(server.launch(command)).replace("$$", "$"))["services"]["one"]["environment"]
+
+    path = f"/api/v1/services/{server.ids('acme')['coolify.service/kit']}"
+    server.write("sent/compose.yaml", server.vendor("GET", path)["docker_compose_raw"])
+    rows = server.vendor("GET", f"{path}/envs")
+    server.write("sent/.env", "\n".join(f"{row['key']}={row['real_value'] or ''}" for row in rows))
+    command[2] = "sent"
+    sent = json.loads(finish(server.launch(command)).replace("$$", "$"))["services"]["one"]["environment"]
+    expect({name: value for name, value in sent.items() if value or not name.startswith("ORGFORM_")}, meant)
+
+
 def main() -> None:
     tally = Tally()
     either = [
@@ -199,7 +235,8 @@ def main() -> None:
     print("With origin_ip")
     tally.together(either, lambda cleanup: Server(cleanup, "origin_ip: 192.0.2.7").boot())
     print("Values")
-    tally.each([compose_delivers_each_value_as_it_was_declared], lambda cleanup: Server(cleanup, TUNNEL, "{}\n"))
+    values = [compose_delivers_each_value_as_it_was_declared, compose_reads_the_file_that_was_sent_as_it_reads_the_original]
+    tally.each(values, lambda cleanup: Server(cleanup, TUNNEL, "{}\n"))
     tally.close()
 
 

@@ -101,7 +101,7 @@ class Project:
     def __init__(self, cleanup: ExitStack) -> None:
         self.cleanup = cleanup
         self.folder = scratch(cleanup)
-        self.env = {"HOME": str(self.folder), "AWS_EC2_METADATA_DISABLED": "true"}
+        self.env = {"HOME": str(self.folder), "AWS_EC2_METADATA_DISABLED": "true", "ORGFORM_REGISTRIES": "off"}
         self.sandbox = ""
 
     def write(self, name: str, text: str) -> None:

@@ -45,6 +45,7 @@ records! {
         /// `HOST/path*` patterns within the scope's own hosts.
         pub routes: Vec<Located<Route>>,
         /// Variables. Sensitive values become secret bindings.
+        #[schemars(extend("type" = ["object", "array"]))]
         pub env: BTreeMap<String, Text> where EnvName,
         /// Binding names, each with a key of the scope's `buckets`.
         pub buckets: BTreeMap<String, Located<String>> where EnvName,
@@ -64,11 +65,37 @@ impl Rules for RateLimit {
     fn check_fields(fields: &mut Fields) {
         fields.exactly_one("path", "expression");
     }
+
+    fn check_values(&mut self, cx: &mut Context) {
+        let Some(path) = &mut self.path else { return };
+        match UrlPath::parse(path.trim_end_matches('*')).filter(|prefix| !prefix.contains(['*', '?', '#'])) {
+            Some(prefix) => path.value = prefix,
+            None => cx.error(
+                &path.span,
+                "`path` is the start of a path, so it can have no query, and a `*` only at its end",
+                "shorten it, or use an `expression`",
+            ),
+        }
+    }
 }
 
 impl Rules for Access {
     fn check_fields(fields: &mut Fields) {
         fields.either("emails", "domains");
+    }
+
+    fn check_values(&mut self, cx: &mut Context) {
+        for pattern in self.emails.iter().filter(|email| email.contains('*')) {
+            let domain = pattern.rsplit('@').next().unwrap_or_default();
+            cx.error(
+                &pattern.span,
+                "Access takes no `*` in an address",
+                format!("write `domains: [{domain}]`"),
+            );
+        }
+        if let Some(session) = self.session.as_ref().filter(|session| session.as_secs() > 730 * 60 * 60) {
+            cx.error(&session.span, "an Access session lasts a month at most", "write `30d` or less");
+        }
     }
 }
 

@@ -4,8 +4,9 @@ use super::Access;
 use super::prelude::*;
 use crate::declaration::compose::Compose;
 use crate::declaration::hosts::Host;
+use crate::declaration::text::CommandLine;
 use crate::model::kinds::coolify::NO_PORT;
-use crate::model::{Diagnostic, Span};
+use crate::model::{Diagnostic, Span, stores};
 
 choices! {
     pub enum BuildPack: "a way to build" {
@@ -15,7 +16,7 @@ choices! {
     pub enum Network: "a kind of network" { Own = "own", Shared = "shared" }
 
     pub enum Engine: "a database engine" {
-        Postgres = "postgres", Redis = "redis", Mysql = "mysql", Mariadb = "mariadb", Mongodb = "mongodb",
+        Postgres = "postgres" | "postgresql", Redis = "redis", Mysql = "mysql", Mariadb = "mariadb", Mongodb = "mongodb" | "mongo",
     }
 }
 
@@ -27,8 +28,8 @@ records! {
         pub image: Option<Text>,
         /// Replacements for the commands that the build detects. Needs `git`.
         pub commands: Option<Commands>,
-        /// Replaces the image's entrypoint.
-        pub entrypoint: Option<Text>,
+        /// Replaces the image's entrypoint. It is one line, or a list of its words.
+        pub entrypoint: Option<CommandLine>,
         /// The port that the app listens on.
         pub port: Option<Located<u16>> [1..=65535],
         /// `@`, labels or full names, each perhaps with a `/path`. Without any, the app has no public address.
@@ -37,15 +38,17 @@ records! {
         pub server: Option<Located<String>>,
         /// TCP ports of the server to publish, as `"SERVER:CONTAINER"`.
         pub ports: Vec<Located<PortMapping>>,
-        /// A path for Coolify's health check, which gates the rolling update.
-        pub health: Option<Located<UrlPath>>,
+        /// Coolify's health check, which gates the rolling update.
+        pub health: Option<Health>,
         /// A check of the public URL after each deploy.
         pub verify: Option<Verify>,
         /// Puts Cloudflare Access in front of every host.
         pub access: Option<Access>,
         /// Run-time variables.
+        #[schemars(extend("type" = ["object", "array"]))]
         pub env: BTreeMap<String, Text> where EnvName,
         /// Build-time variables.
+        #[schemars(extend("type" = ["object", "array"]))]
         pub build_env: BTreeMap<String, Text> where EnvName,
         /// Persistent volumes, each with its mount path.
         pub volumes: BTreeMap<String, Entry<Volume>> where Name,
@@ -85,6 +88,14 @@ records! {
         pub start: Option<Text>,
     }
 
+    #[schemars(extend("type" = ["object", "string"]))]
+    pub struct Health {
+        /// The path that must answer 200.
+        pub path: Located<UrlPath>,
+        /// How long the app may take to start, before about 50 seconds of checks. Default: `5s`.
+        pub start_period: Option<Located<Duration>>,
+    }
+
     pub struct Verify with span {
         /// The path to fetch until it answers 2xx.
         pub path: Option<Located<UrlPath>>,
@@ -105,6 +116,8 @@ records! {
         pub schedule: Located<Schedule>,
         /// The command to run in the container.
         pub command: Text,
+        /// How long one run may take. Default: `5m`.
+        pub timeout: Option<Located<Duration>>,
     }
 
     pub struct Limits {
@@ -139,13 +152,14 @@ records! {
     }
 
     pub struct Service {
-        /// The path of a compose file. Files that it bind-mounts by a relative path are uploaded with it.
+        /// The path of a compose file. The local files that it needs are sent with it.
         pub compose: Option<Compose>,
         /// The name of a one-click service, instead of `compose`.
         pub r#type: Option<Located<String>>,
         /// The public addresses, by container.
         pub hosts: BTreeMap<String, ContainerHosts>,
         /// Variables for the compose file.
+        #[schemars(extend("type" = ["object", "array"]))]
         pub env: BTreeMap<String, Text> where EnvName,
         /// Puts Cloudflare Access in front of every host.
         pub access: Option<Access>,
@@ -153,6 +167,7 @@ records! {
         pub server: Option<Located<String>>,
     }
 
+    #[schemars(extend("type" = ["object", "string"]))]
     pub struct ContainerHosts with span {
         /// `@`, labels or full names, each perhaps with a `/path`.
         pub hosts: Vec<Located<Host>>,
@@ -211,6 +226,7 @@ fn check_image(image: Option<&Text>, cx: &mut Context) {
         name.is_empty()
             || name.contains(char::is_whitespace)
             || name.contains("://")
+            || name.starts_with(|c: char| c.is_ascii_digit()) && !name.contains([':', '/', '@'])
             || name.ends_with([':', '@'])
     };
     if let Some(image) = image.filter(|image| image.as_literal().is_some_and(malformed)) {
@@ -232,6 +248,29 @@ impl Rules for Git {
     fn check_fields(fields: &mut Fields) {
         fields.exclusive("github_app", "deploy_key");
     }
+
+    fn check_values(&mut self, cx: &mut Context) {
+        let Some(written) = &self.r#ref else { return };
+        let prefixes = ["origin/", "refs/remotes/origin/", "refs/heads/", "refs/tags/"];
+        if let Some(name) = prefixes.iter().find_map(|prefix| written.as_literal()?.strip_prefix(prefix)) {
+            cx.error(&written.span, "`ref` is the bare name of a branch or a tag", format!("write `{name}`"));
+        }
+    }
+}
+
+impl Rules for Health {
+    const SHORTHAND: Option<&'static str> = Some("path");
+
+    fn check_values(&mut self, cx: &mut Context) {
+        // Coolify waits out the whole period, within the hour that it gives a deployment.
+        if let Some(period) = self.start_period.as_ref().filter(|period| period.as_secs() > 30 * 60) {
+            cx.error(
+                &period.span,
+                "`start_period` can be 30 minutes at most",
+                "do the slow work before the deploy",
+            );
+        }
+    }
 }
 
 impl Rules for Volume {
@@ -245,6 +284,17 @@ impl Rules for Database {
 
     fn check_values(&mut self, cx: &mut Context) {
         check_image(self.image.as_ref(), cx);
+        let (engine, image) = (self.engine.as_str(), self.image.as_ref());
+        let running = |image: &&Text| stores::Engine::running(&image.outline());
+        if let Some(image) =
+            image.filter(|it| running(it).is_some_and(|it| Some(it) != stores::Engine::named(engine)))
+        {
+            cx.error(
+                &image.span,
+                format!("this is not an image of `{engine}`"),
+                "change `engine` or `image`",
+            );
+        }
         if self.runtime_role && *self.engine != Engine::Postgres {
             cx.error(&self.engine.span, "`runtime_role` is only for Postgres", "remove `runtime_role`");
         }
@@ -262,26 +312,42 @@ impl Rules for Service {
     }
 
     fn check_values(&mut self, cx: &mut Context) {
-        let Some(compose) = &self.compose else { return };
-        for (container, hosts) in self.hosts.iter().filter(|(name, _)| !compose.containers.contains(name)) {
-            let error = Diagnostic::error(format!("{} has no container `{container}`", compose.file.name));
-            let error = error.at(&hosts.span).hint(format!("it has: {}", compose.containers.join(", ")));
-            cx.report(error.suggest(container, &compose.containers));
-        }
-        let Some(access) = &self.access else { return };
-        for (container, published) in &compose.published {
-            let Some(hosts) = self.hosts.get(container) else { continue };
+        let Some(compose) = &mut self.compose else { return };
+        compose.complete(&self.env, cx);
+        for (name, hosts) in &self.hosts {
+            let Some(container) = compose.containers.get(name) else {
+                let known = Vec::from_iter(compose.containers.keys().map(String::as_str));
+                let error = Diagnostic::error(format!("{} has no container `{name}`", compose.file.name));
+                cx.report(
+                    error.at(&hosts.span).hint(format!("it has: {}", known.join(", "))).suggest(name, known),
+                );
+                continue;
+            };
+            if compose.is_database(name) {
+                let message = format!("Coolify takes `{name}` for a database, and gives it no hosts");
+                cx.error(
+                    &hosts.span,
+                    message,
+                    "publish its port, or give it a `healthcheck` that uses curl or wget",
+                );
+            }
             let port = hosts.port.as_ref().map(|port| port.value);
-            if published.exposes(port) {
-                let what =
-                    port.map_or_else(|| format!("a port of `{container}`"), |port| format!("port {port}"));
-                cx.report(around_access(&what, &published.span, access));
+            for (access, published) in
+                self.access.iter().flat_map(|access| container.published.iter().map(move |it| (access, it)))
+            {
+                if published.exposes(port) {
+                    let what =
+                        port.map_or_else(|| format!("a port of `{name}`"), |port| format!("port {port}"));
+                    cx.report(around_access(&what, &published.span, access));
+                }
             }
         }
     }
 }
 
 impl Rules for ContainerHosts {
+    const SHORTHAND: Option<&'static str> = Some("hosts");
+
     fn check_fields(fields: &mut Fields) {
         fields.require("hosts", "");
     }

@@ -76,6 +76,14 @@ impl Rules for DnsRecord {
             // A lone dot says that there is no such service.
             Mx | Srv if content == "." => return,
             Cname | Mx | Srv if content == "@" => return,
+            Cname | Mx | Ns | Srv if dns_name(content).is_some_and(|name| !name.contains('.')) => {
+                let message = format!("the target of this {kind} record must be a full name");
+                return cx.error(
+                    &self.content.span,
+                    message,
+                    format!("write `{content}.${{org.host}}`, or `@`"),
+                );
+            }
             Cname | Mx | Ns | Srv => (dns_name(content), "a hostname"),
             Txt | Caa => (String::parse(content), String::WANTED),
         };

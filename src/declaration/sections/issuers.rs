@@ -5,6 +5,7 @@ use serde_json::json;
 use super::prelude::*;
 use crate::declaration::decode::{Decode, schema_as};
 use crate::declaration::node::Node;
+use crate::declaration::syntax;
 use crate::declaration::text::{Body, Part};
 
 choices! {
@@ -80,6 +81,9 @@ impl Mint {
 impl Rules for Issuer {
     fn check_values(&mut self, cx: &mut Context) {
         let mint = &self.mint;
+        for value in self.headers.values().filter(|value| value.outline().contains(syntax::NO_BREAK)) {
+            cx.report(syntax::no_break_space(&value.span));
+        }
         if self.url.as_literal().is_some_and(|url| BaseUrl::parse(url).is_none()) {
             cx.error(
                 &self.url.span,

@@ -34,7 +34,7 @@ records! {
         /// The address of an S3 service other than AWS, such as R2.
         pub endpoint: Option<Located<BaseUrl>>,
         /// The bucket's region.
-        pub region: Option<Located<Region>>,
+        pub region: Option<Located<S3Region>>,
         /// The AWS account that owns the bucket, if that is not `aws.account`.
         pub account: Option<Located<AwsAccount>>,
     }
@@ -46,6 +46,8 @@ records! {
         pub tunnel: Option<Tunnel>,
         /// Points every host at this address with a proxied record, instead of using a tunnel.
         pub origin_ip: Option<Located<IpAddr>>,
+        /// Whether the account is on the Workers Paid plan, which allows 500 Workers in place of 100.
+        pub workers_paid: bool,
     }
 
     pub struct Tunnel with span {
@@ -67,6 +69,8 @@ records! {
         pub login_origin: Option<Text>,
         /// The `instance_roles` that an org's machine users may have. Each reaches every tenant.
         pub org_instance_roles: Vec<Located<String>>,
+        /// The administrator roles that this instance has beyond ZITADEL's own.
+        pub custom_roles: Vec<Located<String>>,
     }
 }
 
@@ -81,6 +85,14 @@ impl Rules for Platform {
 }
 
 impl Rules for StateStore {
+    fn check_values(&mut self, cx: &mut Context) {
+        if let Some(region) =
+            self.region.as_ref().filter(|it| self.endpoint.is_none() && Region::parse(it).is_none())
+        {
+            cx.error(&region.span, "AWS has no such region", "write it like `eu-west-1`");
+        }
+    }
+
     const SHORTHAND: Option<&'static str> = Some("url");
 }
 

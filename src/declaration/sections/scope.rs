@@ -70,6 +70,11 @@ impl Rules for Sections {
                 let hint = "a name with a trailing dot is a full name; without one it is relative";
                 cx.error(&record.name.span, format!("this name is outside {domain}"), hint);
             }
+            for record in self.dns.iter().filter(|record| record.name.looks_foreign(domain)) {
+                let full = record.name.in_zone(domain);
+                let message = format!("this name is outside {domain}, and would become `{full}`");
+                cx.error(&record.name.span, message, "correct it, or write it in full if that is meant");
+            }
         } else if let Some(auth) = self.auth.as_ref().filter(|auth| auth.claim_domain)
             && !cx.broken.contains("domain")
         {

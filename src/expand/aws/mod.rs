@@ -1,9 +1,12 @@
 //! Images, stacks, exports and secrets in Parameter Store.
 
 mod cdk;
+mod constraints;
+mod exchange;
 mod no_echo;
 mod stacks;
 
+pub use self::exchange::Exchange;
 use super::context::Cx;
 use crate::declaration::{Entry, Image, Located};
 use crate::model::kinds::aws::{EXPORT, IMAGE, PARAMETER};

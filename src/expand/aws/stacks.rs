@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 
-use super::{Place, cdk};
+use super::{Place, cdk, constraints};
 use crate::declaration::{Entry, Stack, TemplateFile, Text};
 use crate::expand::context::Cx;
 use crate::expand::references::Consumer;
@@ -49,6 +49,7 @@ pub fn from_template(cx: &mut Cx<'_, '_>, key: &str, entry: &Entry<Stack>) {
         cx.error(&file.span, message, "name a bucket in `artifact_bucket`");
     }
     check_parameter_names(cx, &entry.parameters, &[file]);
+    constraints::check_template(cx, file, &entry.capabilities);
     let capabilities = Value::set(entry.capabilities.iter().map(|capability| capability.as_str()));
     let resource = resource.field("capabilities", capabilities);
     add(cx, key, entry, Target { name: &name, place: place(cx, entry), file }, resource);
@@ -89,6 +90,7 @@ pub fn add(cx: &mut Cx<'_, '_>, key: &str, entry: &Entry<Stack>, target: Target<
     set_tags(cx, &mut resource, &entry.tags);
     set_parameters(cx, &mut resource, &entry.parameters, file, Some(&consumer));
     set_defaults(cx, &mut resource, file);
+    cx.all.exchange.note(&resource, &file.template);
 
     if !entry.watch_secrets.is_empty() {
         let address = cx.address(&SECRET_WATCH, &resource.address.name);
@@ -180,6 +182,9 @@ fn set_parameters(
             Some(consumer) if parameter.no_echo => cx.secret_text(text, consumer),
             _ => cx.plain_text(text, consumer),
         };
+        if let Some(known) = value.constant() {
+            constraints::check_parameter(cx, file, name, &known.expose_text(), &text.span);
+        }
         let value = if parameter.no_echo { concealed(value) } else { value };
         let from_images = text.references().any(|reference| match reference.path.as_slice() {
             [root, section, ..] if root == "platform" => section == "images",
@@ -205,6 +210,7 @@ fn set_defaults(cx: &mut Cx<'_, '_>, resource: &mut Resource, file: &TemplateFil
                 if !parameter.no_echo && Image::is_reference(name, default) {
                     resource.code.insert(field.clone());
                 }
+                constraints::check_parameter(cx, file, name, default, &resource.span);
                 resource.implied.push(field.clone());
                 resource.fields.insert(field, Value::derived(default.as_str(), parameter.no_echo).into());
             }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::in_zone;
 use crate::declaration::{DnsRecord, RecordType, Ttl};
 use crate::expand::context::Cx;
-use crate::model::kinds::cloudflare::DNS_RECORD;
+use crate::model::kinds::cloudflare::{DNS_RECORD, mail_policy};
 use crate::model::{Address, Diagnostic, Expr, Resource, Succession, sha256_hex};
 
 /// What a host, a CNAME, a name's addresses together or a delegation claims, since no two can share it.
@@ -13,9 +13,8 @@ pub const NAME: &str = "DNS name";
 /// Longer content stands in an address as its hash.
 const LONGEST_LABEL: usize = 48;
 
-pub fn resources(cx: &mut Cx<'_, '_>, zone: &Address) {
+pub fn resources(cx: &mut Cx<'_, '_>, zone: &Address, domain: &str) {
     use RecordType::{A, Aaaa, Cname, Ns};
-    let domain = zone.name.as_str();
     let mut claimed = BTreeSet::new();
     let mut firsts = BTreeMap::<String, &DnsRecord>::new();
     for record in &cx.scope.dns {
@@ -25,6 +24,10 @@ pub fn resources(cx: &mut Cx<'_, '_>, zone: &Address) {
             let clash = Diagnostic::error(format!("`{name}` has NS records, so it can have no others"));
             let clash = clash.at(&record.span).also(&first.span, "the other one");
             cx.report(clash.hint("put the others in the zone that the NS records delegate to"));
+            continue;
+        }
+        let policy = record.content.as_literal().and_then(mail_policy).filter(|_| kind == RecordType::Txt);
+        if policy.is_some_and(|policy| !cx.claim(policy, &name, &record.span)) {
             continue;
         }
         let claims = match kind {

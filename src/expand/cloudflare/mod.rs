@@ -10,6 +10,7 @@ pub use access::hold_back_deployments;
 pub use sites::{proof, routing, succession, zone_active};
 
 use super::context::Cx;
+use crate::declaration::{RecordType, Scope};
 use crate::model::kinds::cloudflare::{TUNNEL, ZONE};
 use crate::model::{Address, Resource, ScopeName, Span};
 
@@ -36,8 +37,10 @@ pub fn resources(cx: &mut Cx<'_, '_>) {
     access::resources(cx);
     sites::resources(cx);
     if let Some((zone, domain)) = own_zone(cx).zip(cx.scope.domain.as_ref()) {
-        cx.add(Resource::new(zone.clone(), "domain", &domain.span).field("name", domain.as_str()));
-        dns::resources(cx, &zone);
+        if zone.scope == cx.scope.name {
+            cx.add(Resource::new(zone.clone(), "domain", &domain.span).field("name", domain.as_str()));
+        }
+        dns::resources(cx, &zone, domain);
         rate_limits::resources(cx, &zone);
     }
     workers::resources(cx);
@@ -64,8 +67,22 @@ fn zone(owner: &ScopeName, domain: &str) -> Address {
 }
 
 pub fn own_zone(cx: &Cx<'_, '_>) -> Option<Address> {
+    zone_holding(cx, cx.scope)
+}
+
+/// The zone that takes the records of a scope's `domain`. Cloudflare gives a subdomain a zone of its own only
+/// on its Enterprise plan, so one inside another scope's domain has none, unless it is delegated or has one already.
+pub fn zone_holding(cx: &Cx<'_, '_>, scope: &Scope) -> Option<Address> {
     cx.platform.cloudflare.as_ref()?;
-    Some(zone(&cx.scope.name, cx.scope.domain.as_ref()?))
+    let domain = scope.domain.as_ref()?.as_str();
+    let own = zone(&scope.name, domain);
+    let mut parents = domain.match_indices('.').filter_map(|(dot, _)| domain.get(dot + 1..));
+    let Some((above, outer)) = parents.find_map(|parent| cx.all.domains.get_key_value(parent)) else {
+        return Some(own);
+    };
+    let is_delegated =
+        outer.dns.iter().any(|it| *it.r#type == RecordType::Ns && it.name.in_zone(above) == domain);
+    if is_delegated || cx.all.inputs.departed.contains(&own) { Some(own) } else { zone_holding(cx, outer) }
 }
 
 /// The platform's tunnel, and where it is declared.

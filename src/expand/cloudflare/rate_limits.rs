@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::in_zone;
 use crate::declaration::Located;
 use crate::expand::context::Cx;
-use crate::model::Address;
 use crate::model::kinds::cloudflare::RATE_LIMIT;
+use crate::model::{Address, Block, Expr};
 
 const PERIODS: &[(u64, &str)] =
     &[(10, "10s"), (60, "1m"), (120, "2m"), (300, "5m"), (600, "10m"), (3600, "1h")];
@@ -23,7 +23,14 @@ pub fn resources(cx: &mut Cx<'_, '_>, zone: &Address) {
             .field("requests", *limit.requests)
             .field("block_for", block_for.unwrap_or_else(|| period.clone()))
             .field("period", period);
-        cx.add(in_zone(rule, zone));
+        let mut rule = in_zone(rule, zone);
+        if zone.scope != cx.scope.name {
+            let reason =
+                format!("the rule would limit all of the zone {}, which is `{}`'s", zone.name, zone.scope);
+            let block = Block::new(reason, format!("declare it in `{}`", zone.scope));
+            rule = rule.field("requests", Expr::Unavailable { block, sensitive: false });
+        }
+        cx.add(rule);
     }
 }
 

@@ -71,6 +71,7 @@ fn worker(cx: &mut Cx<'_, '_>, key: &str, declared: &Entry<Worker>) {
     let code = declared.main.text().unwrap_or_default();
     let mut worker = named(cx, &WORKER, "workers", "Worker", key, declared)
         .field("main", sha256_hex(&code))
+        .optional("paid", cx.platform.cloudflare.iter().any(|it| it.workers_paid).then_some(true))
         .field("compatibility_date", declared.compatibility_date.as_ref().map(|date| date.as_str()))
         .field(
             "compatibility_flags",

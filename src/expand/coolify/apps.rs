@@ -1,24 +1,21 @@
 //! An app: the application, what is mounted into it, its tasks, its deployment and its check.
 
 use super::{
-    Owner, domains, git, has_tunnel, look_up, placed, reach, server_name, text_of, variables, way_in,
-    with_limits,
+    Owner, compose, domains, git, has_tunnel, look_up, placed, reach, server_name, text_of, variables,
+    way_in, with_limits,
 };
-use crate::declaration::{App, Entry, Text, Verify};
+use crate::declaration::{App, Entry, LocalFile, Located, Text, Verify};
 use crate::expand::context::Cx;
 use crate::expand::hosts::{Site, Target};
 use crate::expand::references::Consumer;
 use crate::model::kinds::coolify::{
     APP, CONTENT, FILE, ONE_NAME, PIN, TASK, VERIFY, VOLUME, entrypoint_option, source, stored,
 };
-use crate::model::{Address, Description, Diagnostic, Expr, Resource, sha256_hex};
+use crate::model::{Address, Description, Expr, Published, Resource, Value, sha256_hex};
 
 const LONGEST_LABEL: usize = 63;
 /// The width of Coolify's columns. Its validation lets longer commands through, to fail with a 500.
 const LONGEST_COMMAND: usize = 255;
-/// Coolify looks for these in all of an app's Docker options, even inside the quotes of its entrypoint.
-const DOCKER_OPTIONS: &str = "--cap-add --cap-drop --device --dns --gpus --hostname --init --ip --ip6 \
-                              --privileged --security-opt --shm-size --sysctl --ulimit";
 
 /// The app's name on the server's network, which must be a DNS label.
 fn alias(cx: &Cx<'_, '_>, key: &str) -> String {
@@ -34,6 +31,9 @@ pub fn outputs(cx: &mut Cx<'_, '_>, key: &str, app: &App) {
     let port = app.port.as_ref().map(|port| format!(":{}", port.value)).unwrap_or_default();
     let (url, reach) = (format!("http://{}{port}", alias(cx, key)), reach(cx, app.server.as_ref()));
     cx.define_within(format!("apps.{key}.internal_url"), url, reach);
+    if let Some(git) = app.git.as_ref().filter(|git| git.github_app.is_none()) {
+        git::webhook(cx, key, git);
+    }
 }
 
 pub fn resources<'a>(cx: &mut Cx<'_, 'a>, key: &'a str, app: &Entry<App>) {
@@ -52,6 +52,7 @@ pub fn resources<'a>(cx: &mut Cx<'_, 'a>, key: &'a str, app: &Entry<App>) {
     for (name, task) in &app.tasks {
         let command = command(cx, &task.command);
         let resource = keyed(&owner, &TASK, "tasks", name, task);
+        let resource = resource.optional("timeout", task.timeout.as_ref().map(|limit| limit.as_secs()));
         cx.add(resource.field("schedule", task.schedule.to_string()).field("command", command));
     }
     let deployment = way_in::noted(cx, &owner.address, owner.deployment(&feeders));
@@ -77,19 +78,13 @@ fn application(cx: &mut Cx<'_, '_>, mut resource: Resource, app: &App, sites: &[
     }
     if let Some(text) = &app.entrypoint {
         let entrypoint = trimmed(cx, text);
-        if entrypoint.constant().is_some_and(|value| entrypoint_option(&value.expose_text()).is_none()) {
-            let hint = "use one line with no backslash, and no `'` beside a `\"`, a `$` or a backtick";
-            cx.error(&text.span, "Coolify has no way to quote this entrypoint", hint);
-        }
-        let written = entrypoint.constant().map(|value| value.expose_text()).unwrap_or_default();
-        let is_option = |word: &&str| DOCKER_OPTIONS.split_whitespace().any(|option| option == *word);
-        if let Some(option) = written.split([' ', '=', '\'', '"']).find(is_option) {
-            let warning = Diagnostic::warning(format!("Coolify will pass `{option}` to Docker as well"));
-            cx.report(warning.at(&text.span).hint("use the flag's short form, a variable or a script"));
+        let spelt = entrypoint.eval(&|_| Ok(Value::plain("x"))).map(|value| value.expose_text());
+        if let Ok(Err(block)) = spelt.map(|text| entrypoint_option(&text)) {
+            cx.error(&text.span, block.reason, block.hint);
         }
         resource = resource.field("entrypoint", entrypoint);
     }
-    if let Some(health) = &app.health
+    if let Some(health) = app.health.as_ref().map(|health| &health.path)
         && !health.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.~%,;".contains(c))
     {
         cx.error(
@@ -99,6 +94,11 @@ fn application(cx: &mut Cx<'_, '_>, mut resource: Resource, app: &App, sites: &[
         );
     }
     let ports: Vec<_> = app.ports.iter().map(|port| format!("{}:{}", port.server, port.container)).collect();
+    let server = server_name(cx, app.server.as_ref());
+    for (port, written) in ports.iter().zip(&app.ports) {
+        compose::claim_port(cx, server.as_deref(), &Located::new(Published::of(port, None), &written.span));
+    }
+    let start_period = app.health.as_ref().and_then(|health| health.start_period.as_ref());
     resource.holds_data = !app.volumes.is_empty();
     // Two containers cannot hold one port of the server.
     resource.succeeds.take_if(|_| !app.ports.is_empty());
@@ -109,7 +109,8 @@ fn application(cx: &mut Cx<'_, '_>, mut resource: Resource, app: &App, sites: &[
         .field("hosts", domains(cx, sites, None, app.server.as_ref()))
         .field("force_https", (has_tunnel(cx) && !sites.is_empty()).then_some(false))
         .field("strip_prefix", sites.iter().any(|site| site.path.is_some()).then_some(false))
-        .field("health", app.health.as_ref().map(|path| path.to_string()))
+        .field("health", app.health.as_ref().map(|health| health.path.to_string()))
+        .optional("health.start_period", start_period.map(|period| period.as_secs()))
         // Coolify would otherwise run two containers on one volume while it rolls.
         .field(ONE_NAME, (!app.volumes.is_empty()).then_some(true))
 }
@@ -170,13 +171,7 @@ fn mounts(cx: &mut Cx<'_, '_>, owner: &Owner, app: &App) -> Vec<Address> {
     }
     for (path, file) in &app.files {
         let Some(text) = text_of(cx, file) else { continue };
-        if text.trim_start_matches(['\n', '\r']).starts_with([' ', '\t']) {
-            let warning = Diagnostic::warning(format!(
-                "Coolify will drop the indentation that {} starts with",
-                file.name
-            ));
-            cx.report(warning.at(&file.span).hint("start the file with a comment if that matters"));
-        }
+        check_trimming(cx, file, text);
         let mut resource =
             owner.part(&FILE, &format!(".files.{path}"), &file.span, |app| format!("{app}:{path}"));
         resource.attachments.insert(CONTENT.to_owned(), file.bytes.clone());
@@ -185,6 +180,20 @@ fn mounts(cx: &mut Cx<'_, '_>, owner: &Owner, app: &App) -> Vec<Address> {
     let addresses = mounts.iter().map(|mount| mount.address.clone()).collect();
     mounts.into_iter().for_each(|mount| cx.add(mount));
     addresses
+}
+
+/// Coolify trims an app's file. Nearly every file ends in a line break that nothing needs, so that alone may go.
+fn check_trimming(cx: &mut Cx<'_, '_>, file: &LocalFile, text: &str) {
+    let body = text.trim_end_matches(['\n', '\r']);
+    let needs_its_end = body.ends_with("OPENSSH PRIVATE KEY-----") || file.name.contains("cron");
+    if stored(text) != if needs_its_end { text } else { body } {
+        let message = format!("Coolify would drop the white space at the start or the end of {}", file.name);
+        cx.error(
+            &file.span,
+            message,
+            "start and end it with a comment, or mount it in a service, which keeps every byte",
+        );
+    }
 }
 
 fn verification(

@@ -7,7 +7,7 @@ use regex::Regex;
 use super::apps::{self, trimmed};
 use crate::declaration::{BuildPack, Commands, Git, Located};
 use crate::expand::context::Cx;
-use crate::model::kinds::coolify::{GITHUB, source};
+use crate::model::kinds::coolify::{APP, GITHUB, forge, source};
 use crate::model::{Expr, Resource};
 
 const DEFAULT_REF: &str = "main";
@@ -55,6 +55,15 @@ pub fn fields(cx: &mut Cx<'_, '_>, resource: Resource, git: &Git, commands: Opti
     resource
 }
 
+/// Only a GitHub app tells Coolify of a push by itself.
+pub fn webhook(cx: &mut Cx<'_, '_>, key: &str, git: &Git) {
+    let Some(coolify) = &cx.platform.coolify else { return };
+    let (_, repository) = cx.quietly(|cx| repository(cx, git));
+    let url = format!("{}/webhooks/source/{}/events/manual", coolify.url, forge(&repository));
+    cx.define(format!("apps.{key}.webhook_url"), url);
+    cx.define(format!("apps.{key}.webhook_secret"), cx.address(&APP, key).secret("webhook_secret"));
+}
+
 fn repository(cx: &mut Cx<'_, '_>, git: &Git) -> (&'static str, String) {
     let written = git.repository.trim().trim_end_matches('/');
     let is_url = ["https://", "http://", "git://", "git@"].iter().any(|start| written.starts_with(start));
@@ -88,8 +97,9 @@ fn repository(cx: &mut Cx<'_, '_>, git: &Git) -> (&'static str, String) {
 
 fn folder(cx: &mut Cx<'_, '_>, git: &Git) -> Option<String> {
     let folder = git.folder.as_ref()?;
-    let parts: Vec<_> = folder.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-    if parts.contains(&"..") || !folder.chars().all(|c| c.is_ascii_alphanumeric() || "._-/~@+".contains(c)) {
+    let parts: Vec<_> = folder.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).collect();
+    if parts.contains(&"..") || !folder.chars().all(|c| c.is_ascii_alphanumeric() || "._-/\\~@+".contains(c))
+    {
         let hint = "name a folder inside the repository, with letters, digits and `. _ - ~ @ +`";
         cx.error(&folder.span, "Coolify refuses this folder", hint);
     }

@@ -1,6 +1,7 @@
 //! Apps, databases and services.
 
 mod apps;
+mod compose;
 mod databases;
 mod git;
 mod networks;
@@ -8,13 +9,14 @@ mod services;
 mod variables;
 mod way_in;
 
+pub use self::compose::Neighbours;
 use super::context::Cx;
 use super::hosts::{Site, Target};
 use super::references::Reach;
 use crate::declaration::{Entry, Limits, LocalFile, Located};
 use crate::model::kinds::coolify::{APP, DEPLOYMENT, PROJECT, SERVICE};
 use crate::model::kinds::registry;
-use crate::model::{Address, Description, Diagnostic, Expr, Resource, ScopeName, Span};
+use crate::model::{Address, Description, Expr, Resource, ScopeName, Span};
 
 /// Coolify refuses a shorter name for a project.
 const SHORTEST_NAME: usize = 3;
@@ -185,8 +187,8 @@ fn text_of<'f>(cx: &mut Cx<'_, '_>, file: &'f LocalFile) -> Option<&'f str> {
         let message = format!("{} is not UTF-8 text, and Coolify can mount nothing else", file.name);
         cx.error(&file.span, message, "build it into the image");
     } else if file.bytes.len() > LARGEST_FILE {
-        let message = format!("{} is over 90 KiB, which may be too large for Coolify to write", file.name);
-        cx.report(Diagnostic::warning(message).at(&file.span).hint("build it into the image"));
+        let message = format!("{} is over 90 KiB, which is too large for Coolify to write", file.name);
+        cx.error(&file.span, message, "build it into the image");
     }
     text
 }

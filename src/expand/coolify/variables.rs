@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Owner;
+use super::compose::looks_secret;
 use crate::declaration::Text;
 use crate::expand::context::Cx;
 use crate::expand::references::Consumer;
-use crate::model::kinds::coolify::{ENV, stored};
+use crate::model::kinds::coolify::{ENV, spelt};
 use crate::model::{Address, Diagnostic, Expr, Value};
 
 type Variables = BTreeMap<String, Text>;
@@ -32,7 +33,7 @@ pub fn resources(
             let error = error.at(&other.span).also(&text.span, "the other value");
             cx.report(error.hint("Coolify keeps one value for a name, so use the same value or two names"));
         }
-        check(cx, name, text, &value);
+        check(cx, name, text, &value, at_build.is_some());
         let declared = format!(".{}.{name}", if at_run.is_some() { "env" } else { "build_env" });
         let resource = owner
             .part(&ENV, &declared, &text.span, |key| format!("{}.{key}.{name}", owner.section))
@@ -45,34 +46,32 @@ pub fn resources(
     addresses
 }
 
-fn check(cx: &mut Cx<'_, '_>, name: &str, text: &Text, value: &Expr) {
+/// A variable from a file beside a compose file, where it is called `written`. Such files are where people
+/// keep secrets, so none of their values is shown.
+pub fn from_file(
+    cx: &mut Cx<'_, '_>,
+    owner: &Owner,
+    consumer: &Consumer,
+    name: &str,
+    written: &str,
+    text: &Text,
+) -> Address {
+    let value = cx.secret_text(text, consumer);
+    check(cx, written, text, &value, false);
+    let value = match value.constant().filter(|_| looks_secret(written)) {
+        Some(known) => Value::secret(known.expose_text()).into(),
+        None => Expr::Concat(vec![value, Value::derived("", true).into()]),
+    };
+    let resource = owner.part(&ENV, ".compose", &text.span, |key| format!("{}.{key}.{name}", owner.section));
+    let address = resource.address.clone();
+    cx.add(resource.field("value", value));
+    address
+}
+
+fn check(cx: &mut Cx<'_, '_>, name: &str, text: &Text, value: &Expr, is_for_build: bool) {
     // Whatever is still to come stands in as a letter.
     let Ok(value) = value.eval(&|_| Ok(Value::plain("x"))) else { return };
-    let value = value.expose_text();
-    if stored(&value) != value {
-        let message =
-            format!("the value of {name} has white space at its start or end, which Coolify cannot store");
-        cx.error(
-            &text.span,
-            message,
-            "remove it (`|-` drops the last line break of a YAML block), or encode the value",
-        );
+    if let Err(block) = spelt(name, &value.expose_text(), is_for_build) {
+        cx.error(&text.span, block.reason, block.hint);
     }
-    // Coolify writes a value between single quotes as it is, and JSON without any.
-    let is_json =
-        value.starts_with(['{', '[']) && serde_json::from_str::<serde::de::IgnoredAny>(&value).is_ok();
-    let trouble = match is_json {
-        true if value.contains(['$', '\n']) || value.contains(" #") => {
-            "is JSON with `$`, ` #` or a line break"
-        }
-        false if value.contains('\'') || value.ends_with('\\') => "has a `'` or ends in a backslash",
-        _ => return,
-    };
-    let warning =
-        Diagnostic::warning(format!("the value of {name} {trouble}, which Coolify 4.3 does not escape"));
-    cx.report(
-        warning
-            .at(&text.span)
-            .hint("it may reach the app changed or fail the deploy; encode it, or mount a file"),
-    );
 }

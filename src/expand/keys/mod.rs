@@ -161,7 +161,7 @@ fn health_path(cx: &Cx<'_, '_>, site: &Site<'_>) -> String {
         (Target::App(key), Some(scope)) => scope.apps.get(key),
         _ => None,
     };
-    let health = app.and_then(|app| app.health.as_ref()).map(|path| path.as_str());
+    let health = app.and_then(|app| app.health.as_ref()).map(|health| health.path.as_str());
     health.filter(|path| path.starts_with(root)).unwrap_or(root).to_owned()
 }
 

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use super::context::Cx;
 use super::hosts::{Site, Target, sign_in_host};
 use crate::declaration::{Auth, Customers, Located};
-use crate::model::kinds::zitadel::{GRANT, LOGIN_POLICY, ORG, PROJECT, ROLE};
+use crate::model::kinds::zitadel::{GRANT, LOGIN_POLICY, ORG, PROJECT, ROLE, domain_label};
 use crate::model::{Address, Description, Diagnostic, Expr, Resource, Span};
 
 const MAIN: &str = "main";
@@ -122,10 +122,18 @@ impl Tenant<'_, '_, '_> {
         self.add(grant.after([policy]));
     }
 
-    /// Titles that differ only in case would get the same domain from ZITADEL.
     fn organization(&mut self, name: &str, declared: &str, title: &str, span: &Span) -> Address {
         self.check_length("an organization's title", title, span);
-        self.cx.claim("title", &title.to_lowercase(), span);
+        match domain_label(title) {
+            label if label.is_empty() => {
+                self.cx.error(
+                    span,
+                    "ZITADEL cannot make a domain of this title",
+                    "give it a letter or a digit",
+                );
+            }
+            label => drop(self.cx.claim("title's ZITADEL domain", &label, span)),
+        }
         self.add(self.resource(&ORG, name, declared, span).field("title", title))
     }
 

@@ -15,6 +15,10 @@ const OWNER: &str = "owner";
 /// It can also switch off the project's check of a user's organization, and claim domains.
 const ORG_OWNER: &str = "ORG_OWNER";
 const USER_MANAGER: &str = "ORG_USER_MANAGER";
+const OWN_ROLES: &str = "ORG_OWNER ORG_OWNER_VIEWER ORG_USER_MANAGER ORG_USER_PERMISSION_EDITOR ORG_USER_SELF_MANAGER \
+    ORG_PROJECT_CREATOR ORG_PROJECT_PERMISSION_EDITOR ORG_SETTINGS_MANAGER ORG_ADMIN_IMPERSONATOR \
+    ORG_END_USER_IMPERSONATOR IAM_OWNER IAM_OWNER_VIEWER IAM_ORG_MANAGER IAM_USER_MANAGER IAM_LOGIN_CLIENT \
+    IAM_ADMIN_IMPERSONATOR IAM_END_USER_IMPERSONATOR";
 const TOKEN_LIFE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 pub fn outputs(cx: &mut Cx<'_, '_>, auth: &Auth) {
@@ -62,6 +66,7 @@ impl Tenant<'_, '_, '_> {
                 .within("org", &self.org)
                 .field("name", self.cx.remote_name("ZITADEL user", key, &machine.span));
             self.check_reach(key, machine);
+            machine.instance_roles.iter().for_each(|role| self.check_exists(role, "IAM_"));
             let mut rights = self.assign(&user, &machine.roles, None);
             let on_instance: BTreeSet<String> =
                 machine.instance_roles.iter().map(|role| role.to_uppercase()).collect();
@@ -114,6 +119,21 @@ impl Tenant<'_, '_, '_> {
         }
     }
 
+    /// `level` is what the names of such administrator roles start with.
+    fn check_exists(&mut self, role: &Located<String>, level: &str) {
+        let custom = self.cx.platform.zitadel.iter().flat_map(|zitadel| &zitadel.custom_roles);
+        let known = OWN_ROLES.split_whitespace().chain(custom.map(|role| role.as_str()));
+        let known = Vec::from_iter(known.filter(|known| known.starts_with(level)));
+        if !known.iter().any(|known| known.eq_ignore_ascii_case(role)) {
+            let hint = format!(
+                "use one of {}, or list a role of your own in `zitadel.custom_roles`",
+                known.join(", ")
+            );
+            let error = Diagnostic::error(format!("ZITADEL has no role `{role}` here")).at(&role.span);
+            self.cx.report(error.hint(hint).suggest(role, known));
+        }
+    }
+
     /// Roles are the project's, except that an undeclared `ORG_…` is one of ZITADEL's own.
     fn is_administrator(&self, role: &str) -> bool {
         role.starts_with("ORG_") && !self.auth.roles.iter().any(|known| known.as_str() == role)
@@ -126,6 +146,7 @@ impl Tenant<'_, '_, '_> {
     fn assign(&mut self, user: &Resource, roles: &[Located<String>], always: Option<&str>) -> Vec<Address> {
         let (in_org, in_project): (Vec<_>, Vec<_>) =
             roles.iter().partition(|role| self.is_administrator(role));
+        in_org.iter().for_each(|role| self.check_exists(role, "ORG_"));
         let mut rights = Vec::new();
         let org = self.org.id();
         let in_org: BTreeSet<&str> = in_org.iter().map(|role| role.as_str()).chain(always).collect();

@@ -104,13 +104,14 @@ pub const RATE_LIMIT: Description = Description {
 };
 
 /// Fields: `name`, `main` (the code's hash), `compatibility_date`, `compatibility_flags`, `env.*`,
-/// `buckets.*`, `kv.*`. The code is the attachment `main`, and the id is the name.
+/// `buckets.*`, `kv.*`, and `paid` for the account's plan. The code is the attachment `main`, and the id is the name.
 pub const WORKER: Description = Description {
     name: "cloudflare.worker",
     succeeds: true,
     summary: "A Worker with its code and bindings",
     example: "edge",
     permissions: "Workers Scripts Write",
+    uncompared: &["paid"],
     locators: &["name"],
     replaces: &["name"],
     ..UNIQUE
@@ -161,3 +162,12 @@ pub const KV_NAMESPACE: Description = Description {
     holds_data: true,
     ..UNIQUE
 };
+
+/// Which kind of mail policy a TXT record is, if any. Receivers take two of a kind at one name for an error.
+pub fn mail_policy(content: &str) -> Option<&'static str> {
+    match content.trim_start_matches('"').split([' ', ';', '"']).next()?.to_lowercase().as_str() {
+        "v=spf1" => Some("SPF record of"),
+        "v=dmarc1" => Some("DMARC record of"),
+        _ => None,
+    }
+}

@@ -1,5 +1,9 @@
 //! The kinds of ZITADEL.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use crate::model::{Description, Repeat, Role};
 
 pub const ALL: &[&Description] = &[
@@ -222,3 +226,13 @@ pub const DOMAIN_VERIFICATION: Description = Description {
     unreadable: &["challenge"],
     ..UNIQUE
 };
+
+/// The first label of the domain that ZITADEL makes of an organization's title. No two may share it.
+pub fn domain_label(title: &str) -> String {
+    static DROPPED: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"[^\p{L}\p{M}0-9-]").ok());
+    let label = title.trim().replace(' ', "-");
+    let label = DROPPED.as_ref().map(|dropped| dropped.replace_all(&label, "")).unwrap_or_default();
+    let label = label.get(..label.floor_char_boundary(63)).unwrap_or_default();
+    let label = label.strip_prefix('-').unwrap_or(label);
+    label.strip_suffix('-').unwrap_or(label).to_lowercase()
+}

@@ -100,7 +100,8 @@ impl Single for Apps {
     async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
         let apps = self.0.index::<Live>(memo, ROUTE).await?;
         let domain = probe.fields.text("domain")?;
-        Ok(Observation::of(apps.candidates(probe, domain).into_iter().map(|live| live.object(probe, domain))))
+        let found = apps.candidates(probe, domain).into_iter().map(|live| live.object(probe, domain));
+        Ok(Observation::of(found).within(apps.access_room("Access applications")))
     }
 
     async fn write(&self, write: &Write) -> Result<Written, Error> {

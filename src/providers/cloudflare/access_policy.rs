@@ -132,9 +132,8 @@ impl Single for Policies {
         let owners = probe.mark.spellings();
         let found = owners.iter().flat_map(|owner| policies.candidates(probe, owner));
         let found: BTreeMap<&str, &Live> = found.map(|live| (live.id(), live)).collect();
-        Ok(Observation::of(
-            found.into_values().map(|live| live.object(probe)).filter(|it| probe.recognises(it)),
-        ))
+        let ours = found.into_values().map(|live| live.object(probe)).filter(|it| probe.recognises(it));
+        Ok(Observation::of(ours).within(policies.access_room("Access policies")))
     }
 
     async fn write(&self, write: &Write) -> Result<Written, Error> {

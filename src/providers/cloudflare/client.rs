@@ -10,9 +10,9 @@ use serde_json::Value as Json;
 use url::Url;
 
 use super::reply::{Page, Reply};
-use super::zone::KnownZones;
+use super::zone::{self, KnownZones};
 use super::{Index, Listed};
-use crate::http::{self, Http, Method, Quota, RequestBuilder, Resend};
+use crate::http::{self, Http, Limiter, Method, Quota, RequestBuilder, Resend};
 use crate::model::{Error, Fault, Memo, Write};
 use crate::providers::Settings;
 
@@ -33,6 +33,7 @@ pub struct Client {
     headers: HeaderMap,
     pub account: String,
     pub zones: KnownZones,
+    pub new_zones: Limiter,
 }
 
 impl Client {
@@ -51,6 +52,7 @@ impl Client {
             headers: http::secret_headers([("authorization", format!("Bearer {token}").as_str())])?,
             account,
             zones: KnownZones::default(),
+            new_zones: Limiter::new(Vec::from_iter(settings.network.has_quotas().then_some(zone::NEW_ZONES))),
         })
     }
 

@@ -12,11 +12,11 @@ use serde_json::{Value as Json, json};
 use super::client::Client;
 use super::reply::{Identified, Reply};
 use super::zone::{self, Plan, Zone};
-use super::{Index, Listed, dns_content, marked};
-use crate::model::kinds::cloudflare::DNS_RECORD;
+use super::{Index, Listed, certificates, dns_content, marked};
+use crate::model::kinds::cloudflare::{DNS_RECORD, mail_policy};
 use crate::model::{
-    Block, Claim, Description, Driver, Error, Fault, Fields, Memo, Object, Observation, Op, Probe, Record,
-    RemoteId, Value, Write, Written,
+    Block, Claim, Description, Driver, Error, Fault, Fields, Memo, Object, Observation, Obstacle, Op, Probe,
+    Record, RemoteId, Value, Write, Written,
 };
 
 const RECORDS: &str = "dns_records";
@@ -113,7 +113,10 @@ fn relation(probe: &Probe, live: &Fields) -> Relation {
     let alone = probe.fields.optional_text("name") == Some(&probe.address.name);
     let same = |field: &&str| probe.fields.get(field) == live.get(field);
     let at_apex = probe.fields.get("name") == probe.fields.get("zone");
-    if alone && is_address(theirs) || ["type", "content", "port", "tag"].iter().all(same) {
+    let policy = |fields: &Fields| fields.optional_text("content").and_then(mail_policy);
+    let is_rival =
+        [ours, theirs] == ["TXT"; 2] && policy(live).is_some() && policy(live) == policy(&probe.fields);
+    if is_rival || alone && is_address(theirs) || ["type", "content", "port", "tag"].iter().all(same) {
         Relation::Counterpart
     } else if is_address(ours) && theirs == "CNAME" || (ours == "NS") != (theirs == "NS") && !at_apex {
         Relation::Clash
@@ -364,9 +367,27 @@ impl Driver for Records {
             places.chunk_by(PartialEq::eq).flat_map(<[_]>::first).copied().collect();
         let listings = try_join_all(zones.iter().map(|place| self.zone(memo, *place))).await?;
         let listings: BTreeMap<_, _> = zones.into_iter().zip(listings).collect();
-        let all = probes.par_iter().zip(places).with_min_len(RECORDS_AT_ONCE);
-        let seen = all.map(|(probe, place)| observe(listings.get(&place).and_then(Option::as_ref), probe));
-        seen.collect::<Vec<_>>().into_iter().collect()
+        let all = probes.par_iter().zip(&places).with_min_len(RECORDS_AT_ONCE);
+        let seen = all.map(|(probe, place)| observe(listings.get(place).and_then(Option::as_ref), probe));
+        let mut seen: Vec<Observation> = seen.collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
+        let room = |((name, _), listing): (&Place<'_>, &Option<Listing>)| {
+            let used = listing.as_ref().map_or(0, |(_, records)| records.items.len());
+            zone::room(name, listing.as_ref().map(|(zone, _)| &**zone), used)
+        };
+        let rooms: BTreeMap<_, _> = listings.keys().zip(listings.iter().map(room)).collect();
+        for ((probe, place), seen) in
+            probes.iter().zip(&places).zip(&mut seen).filter(|((probe, _), _)| probe.declared)
+        {
+            seen.room = rooms.get(place).cloned().flatten();
+            let is_served =
+                seen.objects.iter().any(|live| probe.recognises(live) && live.fields.flag("proxied"));
+            if let Some(name) = certificates::deep_name(&probe.fields).filter(|_| !is_served) {
+                let zone = listings.get(place).and_then(|listing| Some(&*listing.as_ref()?.0));
+                let lack = self.0.lacks_certificate(memo, zone, name).await?;
+                seen.obstacle = lack.map(Obstacle::Unwritable).or(seen.obstacle.take());
+            }
+        }
+        Ok(seen)
     }
 
     async fn write(&self, writes: &[Write]) -> Vec<Result<Written, Error>> {

@@ -4,6 +4,7 @@ mod access_app;
 mod access_policy;
 mod bucket;
 mod bucket_token;
+mod certificates;
 mod client;
 mod dns_content;
 mod dns_record;
@@ -25,7 +26,9 @@ use std::sync::Arc;
 pub use client::Client;
 pub use doctor::examine;
 
-use crate::model::{Driver, Mark, Probe};
+use crate::model::{Driver, Mark, Probe, Room};
+
+const MOST_IN_ACCESS: usize = 500;
 
 pub fn drivers(client: Arc<Client>) -> Vec<Box<dyn Driver>> {
     vec![
@@ -70,6 +73,14 @@ impl<T: Listed> Index<T> {
             item.names().into_iter().for_each(|name| by_name.entry(name).or_default().push(at));
         }
         Self { items, by_id, by_name }
+    }
+
+    /// What is left of the account's limit for Access applications, and of that for policies.
+    fn access_room(&self, what: &str) -> Option<Arc<Room>> {
+        let hint = "remove some, or ask Cloudflare to raise the limit";
+        // An account that has more has had its limit raised.
+        let used = Some(self.items.len()).filter(|used| *used <= MOST_IN_ACCESS)?;
+        Some(Room::new("a Cloudflare account", MOST_IN_ACCESS, what, used, hint))
     }
 
     fn get(&self, id: &str) -> Option<&T> {

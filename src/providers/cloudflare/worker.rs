@@ -16,7 +16,7 @@ use crate::http::{Method, Resend, escape};
 use crate::model::kinds::cloudflare::WORKER;
 use crate::model::{
     Block, Claim, Condition, Description, Error, Fault, Fields, Mark, Memo, Object, Observation, Op, Phase,
-    Probe, RemoteId, Single, Value, Write, Written, sha256_hex,
+    Probe, RemoteId, Room, Single, Value, Write, Written, sha256_hex,
 };
 use crate::providers::nullable;
 
@@ -50,6 +50,18 @@ impl Listed for Script {
     fn names(&self) -> Vec<String> {
         Vec::new()
     }
+}
+
+/// No call tells the account's plan, but one with more than the free plan allows must be on another.
+fn room(used: usize, is_paid: bool) -> Option<Arc<Room>> {
+    let (holder, limit, hint) = match used {
+        ..=100 if !is_paid => {
+            ("an account on Workers Free", 100, "on Workers Paid, set `cloudflare.workers_paid: true`")
+        }
+        ..=500 => ("an account on Workers Paid", 500, "remove some, or ask Cloudflare to raise the limit"),
+        _ => return None,
+    };
+    Some(Room::new(holder, limit, "Workers", used, hint))
 }
 
 impl Script {
@@ -265,7 +277,9 @@ impl Single for Workers {
     async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
         let name = probe.fields.text("name")?;
         let scripts = self.0.scripts(memo).await?;
-        let Some(script) = scripts.get(name) else { return Ok(Observation::default()) };
+        let Some(script) = scripts.get(name) else {
+            return Ok(Observation::default().within(room(scripts.items.len(), probe.fields.flag("paid"))));
+        };
         let claim = probe.mark.claim(Some(&script.labels()));
         let mut object = Object::new(RemoteId::new(name), claim, Fields::new().with("name", name));
 

@@ -2,20 +2,23 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::future::{join_all, try_join_all};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::client::{Client, PAGE};
-use crate::http::escape;
+use crate::http::{Quota, escape};
 use crate::model::kinds::cloudflare::ZONE;
 use crate::model::{
-    Block, Claim, Description, Error, Fields, Memo, Object, Observation, Op, Probe, Record, RemoteId, Single,
-    Write, Written,
+    Block, Claim, Description, Driver, Error, Fault, Fields, Memo, Object, Observation, Op, Probe, Record,
+    RemoteId, Room, Write, Written,
 };
 
+pub const NEW_ZONES: Quota = Quota { requests: 25, window: Duration::from_secs(10 * 60) };
 const EXISTS: u64 = 1061;
 const ZONE_ID: &str = "zone_id";
 
@@ -36,6 +39,7 @@ pub struct Zone {
     status: String,
     name_servers: Option<Vec<String>>,
     plan: Option<Subscription>,
+    created_on: Option<String>,
     /// Made by this run, so that reads may not know it yet.
     #[serde(skip)]
     pub is_new: bool,
@@ -93,6 +97,22 @@ impl Zone {
             ..Object::new(RemoteId::new(&self.id), Claim::Unmarkable, fields)
         }
     }
+}
+
+/// What is left of a zone's limit on records. One that does not exist yet will be on the Free plan.
+pub fn room(name: &str, zone: Option<&Zone>, used: usize) -> Option<Arc<Room>> {
+    let is_old = zone.and_then(|zone| zone.created_on.as_deref()).is_some_and(|date| date < "2024-09-01");
+    let plan = zone.map(Zone::plan).unwrap_or_default();
+    let limit = match plan {
+        Plan::Free if is_old => 1000,
+        Plan::Free => 200,
+        Plan::Pro | Plan::Business => 3500,
+        Plan::Enterprise => return None,
+    };
+    let holder = format!("the zone {name}, on the {plan:?} plan,");
+    (used <= limit).then(|| {
+        Room::new(&holder, limit, "records", used, "remove some records or hosts, or upgrade the zone")
+    })
 }
 
 pub fn path(zone_id: &str, rest: &str) -> String {
@@ -186,12 +206,34 @@ impl Client {
 pub struct Zones(pub Arc<Client>);
 
 #[async_trait]
-impl Single for Zones {
+impl Driver for Zones {
     fn kind(&self) -> &'static Description {
         &ZONE
     }
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(&self, memo: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
+        let mut all = try_join_all(probes.iter().map(|probe| self.observe(memo, probe))).await?;
+        let new =
+            probes.iter().zip(&mut all).filter(|(probe, seen)| probe.declared && seen.objects.is_empty());
+        let mut new = Vec::from_iter(new.map(|(_, seen)| seen));
+        let (count, Quota { requests, window }) = (new.len(), NEW_ZONES);
+        if let Some(first_late) = new.get_mut(requests) {
+            let minutes = window.as_secs() / 60;
+            let wait = ((count - 1) / requests) as u64 * minutes;
+            first_late.warnings.push(format!(
+                "Cloudflare takes {requests} new zones in {minutes} minutes, so adding {count} takes at least {wait} minutes"
+            ));
+        }
+        Ok(all)
+    }
+
+    async fn write(&self, writes: &[Write]) -> Vec<Result<Written, Error>> {
+        join_all(writes.iter().map(|write| self.add(write))).await
+    }
+}
+
+impl Zones {
+    async fn observe(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
         let id = probe.recorded_id().map(RemoteId::as_str);
         let zone = self.0.find_zone(memo, probe.fields.text("name")?, id).await?;
         let inactive = zone.as_ref().and_then(|zone| zone.inactive()).filter(|_| probe.declared);
@@ -201,8 +243,13 @@ impl Single for Zones {
         })
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn add(&self, write: &Write) -> Result<Written, Error> {
         let Op::Create = write.op else { return Ok(Written::default()) };
+        tokio::select! {
+            biased;
+            () = self.0.new_zones.admit("Cloudflare") => {}
+            () = write.journal.interrupted() => return Err(Error::interrupted().with_fault(Fault::Unsent)),
+        }
         let body =
             json!({"name": write.fields.text("name")?, "account": {"id": self.0.account}, "type": "full"});
         let zone = self.0.post("/zones", &body).await?.created(&[EXISTS])?;

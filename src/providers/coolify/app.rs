@@ -15,15 +15,19 @@ use super::proxy::Program;
 use super::resources::{self, Collection, Row, merged, unless_blocked};
 use super::source::{self, Source};
 use crate::http::Method;
-use crate::model::kinds::coolify::{APP, NO_PORT, ONE_NAME, entrypoint_option};
+use crate::model::kinds::coolify::{APP, NO_PORT, ONE_NAME, entrypoint_option, forge};
 use crate::model::{
-    Description, Error, Fault, Fields, Memo, Object, Observation, Op, Probe, Single, Update, Write, Written,
+    Condition, Description, Error, Fields, Memo, Object, Observation, Op, Probe, Single, Update, Value,
+    Write, Written,
 };
 
 /// Coolify generates an app's labels anew when it is sent one of these settings.
 const RELABELLING: [&str; 2] = ["domains", "is_stripprefix_enabled"];
 /// The fields that Coolify's own labels follow from.
 const ROUTING: [&str; 4] = ["hosts", "port", "force_https", "strip_prefix"];
+
+const START_PERIOD: &str = "health.start_period";
+const USUAL_START_PERIOD: u64 = 5;
 
 pub struct Apps(pub Arc<Client>);
 
@@ -39,6 +43,11 @@ pub struct Application {
     /// When Coolify last looked at its containers.
     pub last_online_at: Option<String>,
     health_check_path: Option<String>,
+    health_check_start_period: Option<u64>,
+    manual_webhook_secret_github: Option<String>,
+    manual_webhook_secret_gitlab: Option<String>,
+    manual_webhook_secret_bitbucket: Option<String>,
+    manual_webhook_secret_gitea: Option<String>,
     custom_network_aliases: Option<String>,
     custom_docker_run_options: Option<String>,
     custom_labels: Option<String>,
@@ -78,6 +87,21 @@ impl Single for Apps {
             let recorded = probe.record.as_ref().map(|record| &record.fields);
             object.fields.overlay(&app.source.fields(client, &probe.fields, recorded, auto_deploy).await?);
             object.fields.overlay(&app.fields(&probe.fields));
+            // A period that was set in Coolify stays, unless one is or was declared.
+            if [Some(&probe.fields), recorded].into_iter().flatten().any(|it| it.get(START_PERIOD).is_some())
+            {
+                let is_said =
+                    |period: &u64| *period != USUAL_START_PERIOD || probe.fields.get(START_PERIOD).is_some();
+                object
+                    .fields
+                    .insert(START_PERIOD, Value::plain(app.health_check_start_period.filter(is_said)));
+            }
+            match (webhook(&probe.fields), app.webhook_secret(&probe.fields)) {
+                (Some(_), None) => {
+                    object.condition = Condition::Unfinished("its webhook has no secret".to_owned())
+                }
+                (_, secret) => object.outputs = webhook_output(secret),
+            }
             self.describe_routing(probe, row, &app, &mut object).await?;
             if app.run_options().1.contains("--ip") {
                 observation.warnings.push(
@@ -90,6 +114,8 @@ impl Single for Apps {
         let creatable = async {
             domains::check_free(&apps, &probe.fields.texts("hosts")?, &observation.objects)?;
             client.check_server(&probe.fields, &observation).await?;
+            let ports = probe.fields.texts("ports")?;
+            client.check_ports(&probe.fields, &ports, apps.candidates(probe).pop()).await?;
             client.check_guard(&probe.fields, apps.candidates(probe).pop()).await?;
             source::route(client, &probe.fields).await
         };
@@ -138,8 +164,10 @@ impl Apps {
         let placement = self.0.placement(write).await?;
         let is_labelled = self.0.takes_labels(&write.fields, None).await?;
         let (route, credential) = source::route(&self.0, &write.fields).await?;
+        let (secret, hook) = hook_settings(&write.fields, None);
         let mut body = merged([
             placement.body.clone(),
+            hook,
             credential,
             resources::identity(write)?,
             source::create(&write.fields)?,
@@ -151,7 +179,7 @@ impl Apps {
         }
         let path = Collection::Applications.one(route);
         let created: Created = self.0.claim(write, Method::POST, &path, body).await?.json()?;
-        let written = placement.written(&created.uuid);
+        let written = Written { outputs: webhook_output(secret), ..placement.written(&created.uuid) };
         // A create ignores the labels that it is sent.
         if is_labelled {
             write.journal.checkpoint(written.clone()).await?;
@@ -169,7 +197,14 @@ impl Apps {
             return Ok(Written::default());
         }
         let is_labelled = self.0.takes_labels(&write.fields, Some(&app.row)).await?;
+        let (secret, hook) = hook_settings(&write.fields, app.webhook_secret(&write.fields));
+        let reset = update
+            .changed
+            .contains(START_PERIOD)
+            .then(|| json!({ "health_check_start_period": USUAL_START_PERIOD }));
         let mut body = merged([
+            reset.unwrap_or_default(),
+            hook,
             app.row.identity(write)?,
             app.source.update(&write.fields)?,
             settings(&write.fields, &app.run_options().1)?,
@@ -190,7 +225,7 @@ impl Apps {
                 self.save_labels(&path, &backend.relabelled(&existing)?).await?;
             }
         }
-        self.0.move_home(write, update, &path).await
+        Ok(Written { outputs: webhook_output(secret), ..self.0.move_home(write, update, &path).await? })
     }
 
     /// Reads the app once it shows the routing that was written.
@@ -202,6 +237,23 @@ impl Apps {
         };
         write.wait_for("Coolify to show the app's domains", self.0.patience(LAG), shown).await
     }
+}
+
+/// The forge whose webhook deploys the app, where it needs one.
+fn webhook(fields: &Fields) -> Option<&'static str> {
+    fields.optional_text("git.repository").filter(|_| fields.get("git.github_app").is_none()).map(forge)
+}
+
+/// The webhook's secret, with the setting that makes one where the app has none.
+fn hook_settings(fields: &Fields, live: Option<String>) -> (Option<String>, Json) {
+    let Some(forge) = webhook(fields).filter(|_| live.is_none()) else { return (live, json!({})) };
+    let secret = Value::secret(hex::encode(rand::random::<[u8; 20]>())).expose_text();
+    let setting = json!({ format!("manual_webhook_secret_{forge}"): secret });
+    (Some(secret), setting)
+}
+
+fn webhook_output(secret: Option<String>) -> Fields {
+    Fields::new().with_value("webhook_secret", Value::secret(secret))
 }
 
 /// A new app has no `settings` but Coolify's defaults.
@@ -221,16 +273,14 @@ fn backend<'a>(id: &'a Uuid, fields: &'a Fields, settings: Option<&Settings>) ->
 
 fn settings(fields: &Fields, other_options: &str) -> Result<Json, Error> {
     let joined = |items: Vec<String>, by: &str| (!items.is_empty()).then(|| items.join(by));
-    let unquotable = || {
-        Error::of(Fault::Refused, "Coolify has no way to quote this `entrypoint`")
-            .hint("use one line with no backslash, and only one kind of quote")
-    };
-    let entrypoint =
-        fields.optional_text("entrypoint").map(|text| entrypoint_option(text).ok_or_else(unquotable));
+    let entrypoint = fields.optional_text("entrypoint").map(entrypoint_option);
     let options = entrypoint.transpose()?.into_iter().chain([other_options.to_owned()]);
     let (hosts, health) = (fields.texts("hosts")?, fields.optional_text("health"));
     let optional = [
         health.map(|path| json!({ "health_check_path": path })),
+        fields
+            .parse::<Option<u64>>(START_PERIOD)?
+            .map(|seconds| json!({ "health_check_start_period": seconds })),
         (!hosts.is_empty()).then(|| json!({ "is_force_https_enabled": fields.get("force_https").is_none() })),
         fields.get("strip_prefix").map(|_| json!({ "is_stripprefix_enabled": false })),
     ];
@@ -256,6 +306,16 @@ impl Application {
             && blank(&self.settings.custom_internal_name)
             && !self.has_one_name()
             && !self.custom_docker_run_options.as_ref().is_some_and(|options| options.contains("--ip"))
+    }
+
+    fn webhook_secret(&self, desired: &Fields) -> Option<String> {
+        let secret = match webhook(desired)? {
+            "github" => &self.manual_webhook_secret_github,
+            "gitlab" => &self.manual_webhook_secret_gitlab,
+            "bitbucket" => &self.manual_webhook_secret_bitbucket,
+            _ => &self.manual_webhook_secret_gitea,
+        };
+        secret.clone().filter(|secret| !secret.is_empty())
     }
 
     pub fn has_one_name(&self) -> bool {

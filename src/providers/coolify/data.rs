@@ -1,5 +1,7 @@
 //! The changes after which a database would start empty, or on data that it cannot read.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value as Json;
 
 use super::client::Client;
@@ -88,12 +90,16 @@ pub async fn check_restart(
     Ok(is_blind.then(|| Loss { certain: false, ..Loss::of("image", what) }))
 }
 
-/// What a service loses by going from its live compose file to the desired one.
-pub fn compose_losses(live: &str, desired: &Fields) -> Result<Vec<Loss>, Error> {
+/// What a service loses by going from its live compose file to the desired one. `files` are the mounts
+/// that come from the project, as `CONTAINER:PATH`.
+pub fn compose_losses(live: &str, desired: &Fields, files: &BTreeSet<&str>) -> Result<Vec<Loss>, Error> {
     let wanted: Stores = desired.parse::<Option<_>>(STORES)?.unwrap_or_default();
     let mut losses = Vec::new();
     for (store, from) in stores::of_compose(&serde_saphyr::from_str::<Json>(live).unwrap_or_default()) {
         let (volume, path) = store.split_once(':').unwrap_or((&store, ""));
+        if files.iter().any(|file| file.split_once(':').is_some_and(|(_, target)| target == path)) {
+            continue;
+        }
         let Some(to) = wanted.get(&store) else {
             let what = format!(
                 "what `{volume}` holds at {path}, which stays on the server with nothing to track it"

@@ -12,9 +12,10 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::client::{Client, Uuid, wrongly_empty};
-use super::resources::{Collection, merged};
+use super::resources::{Collection, merged, unless_blocked};
+use super::service::Service;
 use crate::http::{Method, Resend};
-use crate::model::kinds::coolify::{ENV, stored};
+use crate::model::kinds::coolify::{ENV, spelt};
 use crate::model::{
     Address, Block, Claim, Condition, Description, Driver, Error, Fault, Fields, Memo, Object, Observation,
     Op, Probe, RemoteId, Value, Write, Written,
@@ -49,15 +50,37 @@ fn locate<'a>(address: &'a Address, fields: &'a Fields) -> Result<(Collection, &
     Ok((Collection::owning(address), fields.text("owner")?, key))
 }
 
-fn check_storable(key: &str, fields: &Fields) -> Result<(), Block> {
+/// The value as Coolify must store it.
+fn spelling(key: &str, fields: &Fields) -> Result<String, Block> {
     let value = fields.get("value").map(Value::expose_text).unwrap_or_default();
-    if stored(&value) == value {
-        return Ok(());
+    let spelt = spelt(key, &value, fields.flag("build_time"))?;
+    // Coolify's replies and logs would quote this spelling.
+    if spelt != value && fields.get("value").is_some_and(Value::holds_secret) {
+        Value::secret(spelt.as_str());
     }
-    Err(Block::new(
-        format!("the value of {key} has white space at its start or end, which Coolify cannot store"),
-        "remove it where the value comes from, or encode the value",
-    ))
+    Ok(spelt)
+}
+
+/// Whether Coolify would copy the variable's value into a template, where Compose then reads it anew.
+fn is_copied(template: &str, key: &str) -> bool {
+    let document: Json = serde_saphyr::from_str(template).unwrap_or_default();
+    let containers = document["services"].as_object().into_iter().flat_map(|all| all.values());
+    let mut entries = containers.map(|it| &it["environment"]).flat_map(|all| {
+        let lines = all.as_array().into_iter().flatten().filter_map(Json::as_str);
+        let lines = lines.map(|line| line.split_once('=').unwrap_or((line, "")));
+        lines.chain(
+            all.as_object()
+                .into_iter()
+                .flatten()
+                .filter_map(|(name, value)| Some((name.as_str(), value.as_str()?))),
+        )
+    });
+    entries.any(|(name, value)| {
+        let rest = value.strip_prefix('$').and_then(|rest| rest.trim_start_matches('{').strip_prefix(key));
+        let is_named =
+            rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_'));
+        if name == key { value.is_empty() || is_named && !matches!(rest, Some("" | "}")) } else { is_named }
+    })
 }
 
 #[async_trait]
@@ -134,10 +157,24 @@ impl Variables {
                 return Ok(observation.unwritable(block));
             }
         }
-        Ok(match check_storable(key, &probe.fields) {
-            Ok(()) => observation,
-            Err(block) => observation.unwritable(block),
-        })
+        unless_blocked(observation, self.deliverable(&probe.address, &probe.fields).await)
+    }
+
+    /// What to store. A value that cannot reach the container as it is blocks.
+    async fn deliverable(&self, address: &Address, fields: &Fields) -> Result<String, Error> {
+        let (collection, owner, key) = locate(address, fields)?;
+        let spelt = spelling(key, fields)?;
+        let is_fragile = spelt.contains('$') || spelt.contains("\\'");
+        if collection != Collection::Services || !is_fragile || key.starts_with("SERVICE_") {
+            return Ok(spelt);
+        }
+        let service = self.0.find::<Service>(&collection.one(owner)).await?;
+        if service.is_some_and(|it| it.service_type.is_some() && is_copied(it.compose(), key)) {
+            let reason =
+                format!("the one-click template would change the `$` or the `'` in the value of {key}");
+            return Err(Block::new(reason, "choose a value without them, or use a `compose` file").into());
+        }
+        Ok(spelt)
     }
 
     /// Why the row cannot be set, if the compose file takes its value from a generated variable.
@@ -188,8 +225,9 @@ impl Variables {
         let (collection, owner, key) = locate(&write.address, &write.fields)?;
         let deletes = matches!(write.op, Op::Delete(_));
         if !deletes {
-            check_storable(key, &write.fields)
-                .map_err(|block| Error::from(block).with_fault(Fault::Refused))?;
+            let value = self.deliverable(&write.address, &write.fields).await.map_err(|error| {
+                if error.fault.blocks() { error.with_fault(Fault::Refused) } else { error }
+            })?;
             let mut entries = Vec::new();
             if collection == Collection::Applications {
                 let rows = self.rows(memo, collection, owner).await?;
@@ -197,7 +235,7 @@ impl Variables {
                 let exposed = reaches_previews(rows.as_deref().unwrap_or_default(), key, ours);
                 entries.extend(exposed.then(|| blank_twin(key)));
             }
-            entries.push(entry(write, collection, key));
+            entries.push(entry(write, collection, key, &value));
             return Ok(entries);
         }
         let rows = self.rows(memo, collection, owner).await?;
@@ -215,7 +253,9 @@ impl Variables {
     /// Only an update asks for a variable by its key. It sends what was last written, so it changes nothing.
     async fn confirm_absence(&self, write: &Write) -> Result<(), Error> {
         let (collection, owner, key) = locate(&write.address, &write.fields)?;
-        let (path, body) = (path(collection, owner), entry(write, collection, key));
+        let last = write.fields.get("value").map(Value::expose_text).unwrap_or_default();
+        let body = entry(write, collection, key, &spelling(key, &write.fields).unwrap_or(last));
+        let path = path(collection, owner);
         let reply = self.0.send(Method::PATCH, &path, Some(&body), Resend::Safe).await?;
         if reply.is_gone() { Ok(()) } else { reply.success().and(Err(wrongly_empty(&path, key))) }
     }
@@ -236,10 +276,10 @@ fn reaches_previews(rows: &[Variable], key: &str, ours: [Option<&Fields>; 2]) ->
     let row = |twin| rows.iter().find(|row| row.key == key && row.is_twin() == twin);
     let Some(twin) = row(true) else { return true };
     let Some(value) = twin.value.as_deref().filter(|value| !value.is_empty()) else { return false };
-    let mut ours = ours.into_iter().flatten().filter_map(|fields| fields.get("value"));
+    let mut ours = ours.into_iter().flatten().filter(|fields| fields.get("value").is_some());
     twin.comment.as_deref() != Some(BLANK)
         && (row(false).is_some_and(|real| real.value == twin.value)
-            || ours.any(|it| it.expose_text() == value))
+            || ours.any(|it| spelling(key, it).is_ok_and(|spelt| spelt == value)))
 }
 
 /// Only a twin for run time stands in for the production value.
@@ -251,8 +291,7 @@ fn blank_twin(key: &str) -> Json {
 }
 
 /// Every flag is sent, since Coolify resets those that are left out.
-fn entry(write: &Write, collection: Collection, key: &str) -> Json {
-    let value = write.fields.get("value").map(Value::expose_text).unwrap_or_default();
+fn entry(write: &Write, collection: Collection, key: &str, value: &str) -> Json {
     let entry = json!({
         "key": key,
         "is_multiline": value.contains(['\n', '\r']),
@@ -287,10 +326,13 @@ impl Variable {
             return fields.with("locked", true);
         }
         // Only a value that orgform itself wrote in the clear is known not to be a secret.
-        let live = Value::derived(self.value.clone().unwrap_or_default(), true);
+        let live = self.value.clone().unwrap_or_default();
         let ours = [Some(&probe.fields), probe.record.as_ref().map(|record| &record.fields)];
-        let known =
-            ours.into_iter().flatten().filter_map(|fields| fields.get("value")).find(|ours| **ours == live);
-        fields.with_value("value", known.cloned().unwrap_or(live))
+        let mut known =
+            ours.into_iter().flatten().filter(|ours| spelling(&self.key, ours).is_ok_and(|it| it == live));
+        let known = known.find_map(|ours| ours.get("value")).cloned();
+        // One that is stored without its escapes must not pass for the declared one.
+        let other = || spelt(&self.key, &live, false).unwrap_or_else(|_| live.clone());
+        fields.with_value("value", known.unwrap_or_else(|| Value::derived(other(), true)))
     }
 }

@@ -46,6 +46,17 @@ impl Client {
         };
         memo.once("coolify /destinations", list).await
     }
+
+    /// The name of the Docker network that a resource is placed on.
+    pub async fn network_of(&self, write: &Write, row: &Row) -> Result<String, Error> {
+        let named = || async {
+            let inventory = self.inventory_with(&Memo::default(), Services, Some(row.uuid.as_str())).await?;
+            let Some(placed) = inventory.get(row.uuid.as_str()) else { return Ok(None) };
+            let (uuid, all) = (placed.destination()?, self.destinations(&Memo::default()).await?);
+            Ok(all.iter().find(|it| it.uuid == *uuid).map(|it| it.network.clone()))
+        };
+        write.wait_for("Coolify to list the service's network", self.patience(LAG), named).await
+    }
 }
 
 /// The destination that Coolify made with the server, or else the first that is no org's.

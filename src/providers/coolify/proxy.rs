@@ -15,10 +15,10 @@ use super::instance::Server;
 use super::labels;
 use super::resources::{Collection, Row, STATUS_LAG, unless_blocked};
 use crate::http::{Method, Resend};
-use crate::model::kinds::coolify::PROXY;
+use crate::model::kinds::coolify::{PROXY, USUAL_PROXY_PORTS};
 use crate::model::{
-    Block, Claim, Description, Error, Fault, Fields, Mark, Memo, Object, Observation, Op, Probe, RemoteId,
-    Single, Write, Written,
+    Block, Claim, Description, Error, Fault, Fields, Mark, Memo, Object, Observation, Op, Probe, Published,
+    RemoteId, Single, Write, Written,
 };
 use crate::providers::nullable;
 
@@ -113,6 +113,37 @@ impl Client {
     pub async fn proxy_program(&self, server: &Server) -> Result<Program, Error> {
         let ask = || async { Ok(self.get::<Proxy>(&path(&server.named.uuid)).await?.program()) };
         server.proxy.get_or_try_init(ask).await.copied()
+    }
+
+    /// Blocks a container that would publish one of the proxy's own ports.
+    pub async fn check_ports(
+        &self,
+        fields: &Fields,
+        ports: &[String],
+        row: Option<&Row>,
+    ) -> Result<(), Error> {
+        let clash = |held: &str| {
+            ports.iter().find_map(|it| Published::of(it, None).clash(&Published::of(held, None)))
+        };
+        if USUAL_PROXY_PORTS.into_iter().find_map(clash).is_none() {
+            return Ok(());
+        }
+        let server = self.server_of(row.filter(|_| fields.get("server").is_none()), fields).await?;
+        let proxy: Proxy = self.get(&path(&server.named.uuid)).await?;
+        let document: Json = serde_saphyr::from_str(proxy.compose()).unwrap_or_default();
+        let containers = document["services"].as_object().into_iter().flat_map(|all| all.values());
+        let held = Vec::from_iter(
+            containers.filter_map(|it| it["ports"].as_array()).flatten().filter_map(Json::as_str),
+        );
+        let held = if proxy.configuration.is_some() { held } else { USUAL_PROXY_PORTS.to_vec() };
+        match held.into_iter().find_map(clash).filter(|_| proxy.program() != Program::None) {
+            Some(port) => Err(Block::new(
+                format!("Coolify's proxy holds the port {port} of the server `{}`", server.named.name),
+                "use `hosts` in place of that port, or publish another",
+            )
+            .into()),
+            None => Ok(()),
+        }
     }
 
     pub async fn check_guard(&self, fields: &Fields, row: Option<&Row>) -> Result<(), Error> {

@@ -18,7 +18,7 @@ use super::stored_compose::StoredCompose;
 use super::{data, domains, labels};
 use crate::http::Method;
 use crate::model::kinds::coolify::way_in::BEHIND;
-use crate::model::kinds::coolify::{COMPOSE, SERVICE, WRITABLE_COMPOSE};
+use crate::model::kinds::coolify::{COMPOSE, COMPOSE_WITH_FILES, PROXY_PORTS, SCOPE_NETWORK, SERVICE};
 use crate::model::{
     Block, Condition, Description, Error, Fault, Fields, Memo, Observation, Op, Probe, Single, Update, Write,
     Written, sha256_hex,
@@ -44,7 +44,7 @@ pub struct Service {
 }
 
 /// A digest of a compose file's meaning, since each start lays it out anew. It leaves out of each mount
-/// the content, which Coolify drops, and `read_only`, which is off for a moment while a file is replaced.
+/// the content, which Coolify drops, and `read_only`, which it ignores.
 fn meaning(compose: &[u8]) -> String {
     let Ok(mut document) = serde_saphyr::from_slice::<Json>(compose) else { return sha256_hex(compose) };
     let containers = document.get_mut("services").and_then(Json::as_object_mut);
@@ -69,7 +69,7 @@ pub async fn holding(client: &Client, name: &str, container: &Uuid) -> Result<Op
 }
 
 impl Service {
-    fn compose(&self) -> &str {
+    pub fn compose(&self) -> &str {
         self.row.docker_compose_raw.as_deref().unwrap_or_default()
     }
 
@@ -121,8 +121,8 @@ fn managed<'a>(desired: &'a Fields, recorded: Option<&'a Fields>, prefix: &'a st
         .collect()
 }
 
-fn compose(write: &Write, attachment: &str) -> Option<Json> {
-    write.attachments.get(attachment).map(|text| json!({ "docker_compose_raw": STANDARD.encode(text) }))
+fn upload(compose: impl AsRef<[u8]>) -> Json {
+    json!({ "docker_compose_raw": STANDARD.encode(compose) })
 }
 
 #[async_trait]
@@ -163,13 +163,15 @@ impl Single for Services {
             for name in managed(desired, recorded, "files.") {
                 let storages = client.storages(memo, SERVICES, row.uuid.as_str()).await?;
                 let file = service.file(&storages, name).filter(|file| file.is_directory != Some(true));
-                fields = fields.with(format!("files.{name}"), file.map(Storage::digest));
+                let content = file.map(|file| file.content.as_deref().unwrap_or_default());
+                fields = fields.with(format!("files.{name}"), content.map(sha256_hex));
             }
             object.fields.overlay(&fields);
             if service.service_type.is_none()
                 && desired.optional_text("compose").is_some_and(|new| new != compose)
             {
-                let losses = data::compose_losses(service.compose(), desired);
+                let losses =
+                    data::compose_losses(service.compose(), desired, &managed(desired, recorded, "files."));
                 guardable = guardable.and(losses.map(|losses| object.losses = losses));
             }
             if service.service_type.is_some()
@@ -188,6 +190,9 @@ impl Single for Services {
         let writable = async {
             guardable?;
             client.check_server(desired, &observation).await?;
+            client
+                .check_ports(desired, &desired.texts(PROXY_PORTS)?, services.candidates(probe).pop())
+                .await?;
             client.check_guard(desired, services.candidates(probe).pop()).await
         };
         let writable = writable.await;
@@ -206,8 +211,8 @@ impl Single for Services {
 impl Services {
     async fn create(&self, write: &Write) -> Result<Written, Error> {
         let placement = self.0.placement(write).await?;
-        let kind =
-            compose(write, COMPOSE).unwrap_or_else(|| json!({ "type": write.fields.optional_text("type") }));
+        let first = write.attachments.get(COMPOSE_WITH_FILES);
+        let kind = first.map_or_else(|| json!({ "type": write.fields.optional_text("type") }), upload);
         let body = merged([placement.body.clone(), resources::identity(write)?, kind]);
         let Created { uuid } = self.0.create(SERVICES.path(), &body).await.map_err(|error| {
             match write.fields.optional_text("type").filter(|_| error.message.contains("Service not found")) {
@@ -218,7 +223,10 @@ impl Services {
         })?;
         let written = placement.written(&uuid);
         write.journal.checkpoint(written.clone()).await?;
-        let service = self.0.get_written(write, &SERVICES.one(&uuid)).await?;
+        let mut service = self.0.get_written(write, &SERVICES.one(&uuid)).await?;
+        if first != write.attachments.get(COMPOSE) {
+            service = self.send_last(write, &service).await?;
+        }
         self.configure(write, &service, true, written).await
     }
 
@@ -227,14 +235,15 @@ impl Services {
         let mut service: Service = self.0.get_written(write, &path).await?;
         let written = self.0.move_home(write, update, &path).await?;
         let files: Vec<_> = update.changed.iter().filter_map(|name| name.strip_prefix("files.")).collect();
-        if let Some(body) =
-            compose(write, COMPOSE).filter(|_| update.changed.contains("compose") || !files.is_empty())
-        {
+        let is_changed = update.changed.contains("compose") || !files.is_empty();
+        if let Some(first) = write.attachments.get(COMPOSE_WITH_FILES).filter(|_| is_changed) {
             // Updating a container's row puts it back into the compose file, so that comes first.
             self.align_rows(write, &service, false).await?;
-            self.delete_files(write, &service, &files).await?;
-            self.0.patch(&path, &body).await?;
-            service = self.reread(write, &service).await?;
+            self.delete_files(&service, &files, first).await?;
+            if Some(first) != write.attachments.get(COMPOSE) {
+                self.0.patch(&path, &upload(first)).await?;
+            }
+            service = self.send_last(write, &service).await?;
         }
         self.align_rows(write, &service, true).await?;
         self.configure(write, &service, update.resumed, written).await
@@ -259,10 +268,10 @@ impl Services {
 
     /// A file's stored content outranks that in the compose file and reaches the server only once, so a
     /// changed file is deleted first. Coolify refuses that while the compose file mounts it read-only.
-    async fn delete_files(&self, write: &Write, service: &Service, names: &[&str]) -> Result<(), Error> {
-        let Some(writable) = compose(write, WRITABLE_COMPOSE).filter(|_| !names.is_empty()) else {
+    async fn delete_files(&self, service: &Service, names: &[&str], writable: &[u8]) -> Result<(), Error> {
+        if names.is_empty() {
             return Ok(());
-        };
+        }
         let id = service.row.uuid.as_str();
         let storages = self.0.storages(&Memo::default(), SERVICES, id).await?;
         let files = names.iter().filter_map(|name| service.file(&storages, name));
@@ -277,7 +286,7 @@ impl Services {
             ));
         }
         if !files.is_empty() {
-            self.0.patch(&SERVICES.one(id), &writable).await?;
+            self.0.patch(&SERVICES.one(id), &upload(writable)).await?;
         }
         for file in files {
             self.0.delete_storage(SERVICES, id, file.uuid.as_str()).await?;
@@ -285,16 +294,27 @@ impl Services {
         Ok(())
     }
 
-    /// Reads the service once it shows the new compose file. Coolify's rewriting may undo the whole
-    /// change, so after a while the old file is taken to be the new one.
-    async fn reread(&self, write: &Write, old: &Service) -> Result<Service, Error> {
-        let (path, asked) = (SERVICES.one(&old.row.uuid), Instant::now());
-        let (before, sent) = (old.compose_digest(), write.attachments.get(COMPOSE).map(|text| meaning(text)));
+    /// Sends the compose file that is to stay, and reads the service once it shows it. Coolify's rewriting
+    /// may undo the whole change, so after a while the old file is taken to be the new one.
+    async fn send_last(&self, write: &Write, old: &Service) -> Result<Service, Error> {
+        let last = write.attachments.get(COMPOSE).map(|text| String::from_utf8_lossy(text));
+        let mut last = last.unwrap_or_default().into_owned();
+        if last.contains(SCOPE_NETWORK) {
+            last = last.replace(
+                &json!(SCOPE_NETWORK).to_string(),
+                &json!(self.0.network_of(write, &old.row).await?).to_string(),
+            );
+        }
+        let path = SERVICES.one(&old.row.uuid);
+        self.0.patch(&path, &upload(&last)).await?;
+        let (before, sent, asked) = (old.compose_digest(), meaning(last.as_bytes()), Instant::now());
+        let between = write.attachments.get(COMPOSE_WITH_FILES).map(|text| meaning(text));
         let shown = || async {
             let service: Service = self.0.get(&path).await?;
             let live = service.compose_digest();
             let waited = asked.elapsed() >= self.0.patience(LAG) / 3;
-            Ok((live != before || sent == Some(live) || waited).then_some(service))
+            let is_new = live != before && Some(&live) != between.as_ref();
+            Ok((is_new || live == sent || waited).then_some(service))
         };
         write.wait_for("Coolify to show the compose file", LAG, shown).await
     }
@@ -344,7 +364,7 @@ impl Services {
         let urls = (!urls.is_empty()).then(|| json!({ "urls": urls }));
         let stored =
             relabelled.as_ref().map_or_else(|| service.compose_digest(), |text| meaning(text.as_bytes()));
-        let compose = relabelled.map(|text| json!({ "docker_compose_raw": STANDARD.encode(text) }));
+        let compose = relabelled.map(upload);
         let body = merged([service.row.identity(write)?, network].into_iter().chain(urls).chain(compose));
         self.0.claim(write, Method::PATCH, &path, body).await?.success()?;
         if let Some(sent) = fields.optional_text("compose") {

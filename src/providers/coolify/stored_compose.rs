@@ -118,7 +118,7 @@ impl StoredCompose {
     /// Whether the port can be reached at the server's own addresses.
     pub fn publishes(&self, container: &str, port: Option<u16>) -> bool {
         let Some(entry) = self.containers.get(container) else { return false };
-        let published = entry.ports.iter().flatten().filter_map(|each| {
+        let published = entry.ports.iter().flatten().map(|each| {
             Published::of(
                 &text(each.get("target").unwrap_or(each)),
                 each.get("protocol").and_then(Json::as_str),

@@ -15,6 +15,7 @@ use crate::model::{
 };
 
 const MARK: usize = 150;
+const USUAL_TIMEOUT: u64 = 300;
 
 pub struct Tasks(pub Arc<Client>);
 
@@ -25,6 +26,7 @@ pub struct Task {
     pub command: String,
     pub frequency: String,
     pub enabled: bool,
+    timeout: Option<u64>,
 }
 
 pub fn path(fields: &Fields) -> Result<String, Error> {
@@ -46,12 +48,19 @@ impl Single for Tasks {
         {
             return Err(wrongly_empty(&path, id.as_str()));
         }
+        // A timeout that was set in Coolify stays, unless one is or was declared.
+        let [is_declared, was_declared] = [Some(&probe.fields), probe.record.as_ref().map(|it| &it.fields)]
+            .map(|fields| fields.is_some_and(|fields| fields.get("timeout").is_some()));
         let objects = tasks.iter().flatten().map(|task| {
             let fields = Fields::new()
                 .with("app", app)
                 .with("name", Mark::without(&task.name))
                 .with("schedule", task.frequency.as_str())
                 .with("command", task.command.as_str())
+                .with(
+                    "timeout",
+                    task.timeout.filter(|it| is_declared || was_declared && *it != USUAL_TIMEOUT),
+                )
                 .with("enabled", (!task.enabled).then_some(false));
             Object::new(RemoteId::new(task.uuid.as_str()), probe.mark.claim(Some(&task.name)), fields)
         });
@@ -63,12 +72,16 @@ impl Single for Tasks {
 
     async fn write(&self, write: &Write) -> Result<Written, Error> {
         let (path, fields) = (path(&write.fields)?, &write.fields);
-        let body = json!({
+        let mut body = json!({
             "name": format!("{} {}", fields.text("name")?, write.mark.text(MARK)),
             "command": fields.optional_text("command"),
             "frequency": fields.optional_text("schedule"),
             "enabled": true,
         });
+        let is_reset = matches!(&write.op, Op::Update(update) if update.changed.contains("timeout"));
+        if let Some(timeout) = fields.parse::<Option<u64>>("timeout")?.or(is_reset.then_some(USUAL_TIMEOUT)) {
+            body["timeout"] = timeout.into();
+        }
         match &write.op {
             Op::Create => {
                 return Ok(Written::id(self.0.create::<Created>(&path, &body).await?.uuid.as_str()));

@@ -12,13 +12,13 @@ use url::Url;
 
 use super::failure::{Cause, Failure, allowing};
 use super::sign_in::Credential;
+use super::version;
 use crate::http::{self, Http, Method, Quota, Resend};
 use crate::model::{Block, Error, Memo};
 use crate::providers::Settings;
 
 /// ZITADEL Cloud allows 50 requests a second, measured over a minute.
 const QUOTA: Quota = Quota { requests: 3000, window: Duration::from_secs(60) };
-const OLDEST_MAJOR: u32 = 4;
 
 /// The path of a v2 service.
 #[derive(Clone, Copy)]
@@ -86,17 +86,7 @@ impl Api {
     /// A list holds only what the caller may read, so to a weak token the instance looks empty.
     /// No list is believed before a call that such a token is refused.
     pub async fn check_access(&self, memo: &Memo) -> Result<(), Error> {
-        let check = || async {
-            let version = self.version().await?;
-            let major = version.trim_start_matches('v').split('.').next();
-            match major.and_then(|major| major.parse::<u32>().ok()) {
-                Some(major) if major < OLDEST_MAJOR => {
-                    Err(Error::new(format!("ZITADEL {major} is too old: it lacks the v2 services"))
-                        .hint("upgrade it to 4.13 or later"))
-                }
-                _ => Ok(()),
-            }
-        };
+        let check = || async { version::is_supported(&self.version().await?).map(drop) };
         memo.once("zitadel.instance", async { self.trusted.get_or_try_init(check).await.copied() }).await?;
         Ok(())
     }

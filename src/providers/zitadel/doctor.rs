@@ -5,10 +5,10 @@ use serde_json::json;
 use super::administrator::instance_roles;
 use super::api::Api;
 use super::domain::needs_proof;
+use super::version::{OLDEST, is_supported};
 use crate::model::{Check, Error};
 use crate::redact::excerpt;
 
-const OLDEST: (u32, u32) = (4, 13);
 const OWNER: &str = "IAM_OWNER";
 
 pub async fn examine(api: &Api) -> Result<Vec<Check>, Error> {
@@ -33,16 +33,12 @@ async fn check_domains(api: &Api) -> Check {
 }
 
 fn check_version(version: &str) -> Check {
-    let mut numbers = version.trim_start_matches('v').split(['.', '-']).map(|part| part.parse::<u32>().ok());
-    let oldest = format!("{}.{}", OLDEST.0, OLDEST.1);
-    // A build from source gives the time of its start in place of a version.
-    let is_time = version.parse::<jiff::Timestamp>().is_ok();
-    match numbers.next().flatten().zip(numbers.next().flatten()).filter(|_| !is_time) {
-        Some(found) if found >= OLDEST => Check::passed(format!("version {version} is supported")),
-        Some(_) => Error::new(format!("version {version} is too old"))
-            .hint(format!("upgrade ZITADEL to {oldest} or later"))
-            .into(),
-        None => Check::open("the instance gives no version", format!("check that it is {oldest} or later")),
+    match is_supported(version) {
+        Ok(true) => Check::passed(format!("version {version} is supported")),
+        Ok(false) => {
+            Check::open("the instance gives no version", format!("check that it is {OLDEST} or later"))
+        }
+        Err(error) => error.into(),
     }
 }
 

@@ -71,7 +71,7 @@ impl Bearer {
         Ok(object)
     }
 
-    async fn read(&self, api: &Api, id: &str) -> Result<String, Error> {
+    pub async fn read(&self, api: &Api, id: &str) -> Result<String, Error> {
         let list =
             List { service: self.service, method: self.list, style: Style::New("metadata"), order: "" };
         let filter = json!({"keyFilter": {"key": KEY}});

@@ -24,6 +24,7 @@ mod role;
 mod sign_in;
 mod trusted_domain;
 mod user;
+mod version;
 
 use std::sync::Arc;
 

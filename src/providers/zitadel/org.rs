@@ -13,8 +13,10 @@ use super::failure::Failure;
 use super::lifecycle::{Managed, chosen_id, known_ids};
 use super::listing::{List, Style};
 use super::metadata::ORGANIZATION;
-use crate::model::kinds::zitadel::ORG;
-use crate::model::{Description, Error, Fields, Memo, Observation, Probe, Update, Write, Written};
+use crate::model::kinds::zitadel::{ORG, domain_label};
+use crate::model::{
+    Description, Error, Fault, Fields, Memo, Observation, Probe, RemoteId, Update, Write, Written,
+};
 
 const LIST: List = List {
     service: ORGS,
@@ -31,11 +33,11 @@ struct Org {
     state: String,
 }
 
-/// Organizations by id, and their ids by name.
+/// Organizations by id, and their ids by the domain that their names give.
 #[derive(Default)]
 pub struct Directory {
     by_id: HashMap<String, Org>,
-    by_name: HashMap<String, String>,
+    by_label: HashMap<String, Vec<String>>,
 }
 
 impl Directory {
@@ -49,8 +51,13 @@ impl Directory {
 
     /// The id and the exact name of the organization that has this name in any case.
     pub fn named(&self, name: &str) -> Option<(&str, &str)> {
-        let org = self.by_id.get(self.by_name.get(&name.to_lowercase())?)?;
+        let org = self.rivals(name).find(|org| org.name.to_lowercase() == name.to_lowercase())?;
         Some((&org.id, &org.name))
+    }
+
+    /// Those beside which no organization can take this name.
+    fn rivals(&self, name: &str) -> impl Iterator<Item = &Org> {
+        self.by_label.get(&domain_label(name)).into_iter().flatten().filter_map(|id| self.by_id.get(id))
     }
 
     pub fn holds(&self, id: &str) -> bool {
@@ -61,14 +68,14 @@ impl Directory {
         let mut directory = Self::default();
         let orgs: Vec<Org> = api.list(&LIST, json!({}), filters).await?;
         for org in orgs.into_iter().filter(|org| org.state != "ORGANIZATION_STATE_REMOVED") {
-            directory.by_name.insert(org.name.to_lowercase(), org.id.clone());
+            directory.by_label.entry(domain_label(&org.name)).or_default().push(org.id.clone());
             directory.by_id.insert(org.id.clone(), org);
         }
         Ok(directory)
     }
 
     async fn observe(&self, api: &Api, probe: &Probe) -> Result<Observation, Error> {
-        let namesake = self.by_name.get(&probe.fields.text("title")?.to_lowercase()).cloned();
+        let namesake = self.rivals(probe.fields.text("title")?).map(|org| org.id.clone());
         let found: BTreeMap<&String, &Org> =
             known_ids(probe).chain(namesake).filter_map(|id| self.by_id.get_key_value(&id)).collect();
         let mut seen = Observation::default();
@@ -81,6 +88,25 @@ impl Directory {
         }
         Ok(seen)
     }
+}
+
+async fn rename(api: &Api, id: &str, name: &str) -> Result<(), Error> {
+    api.update(ORGS, "UpdateOrganization", &json!({"organizationId": id, "name": name})).await
+}
+
+/// The plan lets an organization take the title of another of ours only where that one gets a new title too.
+/// Where they swap, neither can go first, so the other bears a title of passage until its own step.
+async fn make_way(api: &Api, write: &Write, title: &str) -> Result<bool, Error> {
+    let directory = Directory::read(api, Vec::new()).await?;
+    let Some(holder) =
+        directory.rivals(title).find(|org| Some(org.id.as_str()) != write.id().ok().map(RemoteId::as_str))
+    else {
+        return Ok(false);
+    };
+    if !write.mark.is_of_platform(&ORGANIZATION.read(api, &holder.id).await?) {
+        return Ok(false);
+    }
+    rename(api, &holder.id, &format!("{} {:.150}", holder.id, holder.name)).await.map(|()| true)
 }
 
 pub struct Orgs;
@@ -121,8 +147,16 @@ impl Managed for Orgs {
     async fn update(&self, api: &Api, write: &Write, update: &Update) -> Result<Written, Error> {
         let notes = ORGANIZATION.keep_marked(api, write, update).await?;
         if update.changed.contains("title") {
-            let request = json!({"organizationId": write.id()?, "name": write.fields.text("title")?});
-            api.update(ORGS, "UpdateOrganization", &request).await?;
+            let (id, title) = (write.id()?.as_str(), write.fields.text("title")?);
+            match rename(api, id, title).await {
+                Err(error) if error.fault == Fault::Exists => {
+                    if !make_way(api, write, title).await? {
+                        return Err(error);
+                    }
+                    rename(api, id, title).await?;
+                }
+                result => result?,
+            }
         }
         Ok(Written { notes, ..Written::default() })
     }

@@ -80,16 +80,30 @@ impl S3 {
 
     /// The object at a path-style or virtual-hosted URL. Plain HTTP passes only for loopback.
     pub fn fetch(&self, url: &str) -> Option<Vec<u8>> {
+        let (bucket, key) = Self::place(url)?;
+        Some(self.buckets.get(&bucket)?.get(&key)?.bytes())
+    }
+
+    /// The object's text, or `None` where its bucket is not in the sandbox, and so may be a real one.
+    pub fn fetch_if_held(&self, url: &str) -> Result<Option<String>, String> {
+        if Self::place(url).is_none_or(|(bucket, _)| !self.buckets.contains_key(&bucket)) {
+            return Ok(None);
+        }
+        let bytes = self.fetch(url).ok_or("S3 error: The specified key does not exist.")?;
+        Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    /// The bucket and the key.
+    fn place(url: &str) -> Option<(String, String)> {
         let url = url::Url::parse(url).ok()?;
         let host = url.host_str()?;
         if url.scheme() != "https" && !(url.scheme() == "http" && host == "127.0.0.1") {
             return None;
         }
-        let (bucket, key) = match host.rsplit_once(".s3.") {
+        Some(match host.rsplit_once(".s3.") {
             Some((bucket, _)) => locate(&format!("{bucket}{}", url.path())),
             None => locate(url.path()),
-        };
-        Some(self.buckets.get(&bucket)?.get(&key)?.bytes())
+        })
     }
 
     pub(super) fn handle(

@@ -125,7 +125,10 @@ impl Access {
                 self.policies.remove(*id).ok_or_else(|| not_found(12135))?;
                 return answer(202, json!({"id": id}));
             }
-            ("POST", []) => (201, identity(call, None)),
+            ("POST", []) => {
+                check(self.policies.len() < 500, "the account has as many policies as it may")?;
+                (201, identity(call, None))
+            }
             ("PUT", [id]) => (200, identity(call, Some(find(id)?))),
             _ => return Err(Refusal::unrouted()),
         };
@@ -150,7 +153,10 @@ impl Access {
                 self.apps.remove(*id).ok_or_else(|| not_found(11021))?;
                 return answer(202, json!({"id": id}));
             }
-            ("POST", []) => (201, None),
+            ("POST", []) => {
+                check(self.apps.len() < 500, "the account has as many applications as it may")?;
+                (201, None)
+            }
             ("PUT", [id]) => (200, Some(&find(id)?.document)),
             _ => return Err(Refusal::unrouted()),
         };

@@ -50,6 +50,8 @@ pub enum Quirk {
     UserToken,
     /// Hosts more than one label below their zone have a certificate.
     DeepCertificates,
+    /// New zones count as made before September 2024, so the Free plan gives them 1,000 records.
+    OldZones,
 }
 
 /// What one permission of a token covers.
@@ -61,6 +63,7 @@ pub enum Area {
     Dns,
     Rulesets,
     Routes,
+    Certificates,
     Tunnels,
     Access,
     Workers,
@@ -76,6 +79,7 @@ impl Area {
             ["zones", _, "dns_records", ..] => Self::Dns,
             ["zones", _, "rulesets", ..] => Self::Rulesets,
             ["zones", _, "workers", ..] => Self::Routes,
+            ["zones", _, "ssl", ..] => Self::Certificates,
             ["zones", ..] => Self::Zones,
             ["user", "tokens", "verify"] | [_, _, "tokens", "verify"] => Self::Verify,
             ["user", ..] | [_, _, "tokens", ..] => Self::Tokens,
@@ -96,6 +100,7 @@ pub enum Action {
     ActivateZone { zone: String },
     SetZoneStatus { zone: String, status: Status },
     SetZonePlan { zone: Option<String>, plan: Plan },
+    OrderCertificate { zone: String, host: String },
     PutObject { bucket: String, key: Option<String> },
     EmptyBucket { bucket: String },
     ConnectTunnel { tunnel: String, connected: Option<bool> },
@@ -116,6 +121,7 @@ impl Cloudflare {
                 self.knobs.new_zone_plan = plan;
                 self.zones.iter_mut().for_each(|zone| zone.plan = plan);
             }
+            Action::OrderCertificate { zone, host } => self.zone(&zone)?.ordered_certificates.push(host),
             Action::PutObject { bucket, key } => {
                 self.objects(&bucket)?.insert(key.unwrap_or_else(|| "object".to_owned()));
             }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::api::{Call, Checked, Fields, Outcome, Refusal, ensure, ok};
+use super::control::Quirk;
 use super::paging::{Paging, directed, listed};
 use super::record::{Kind, Record};
 use super::zones::{Plan, Zone};
@@ -80,7 +81,11 @@ struct Editor<'a> {
 impl Editor<'_> {
     /// Both the records in a zone and the operations in a batch.
     fn quota(&self) -> usize {
-        if self.plan == Plan::Free { 200 } else { 3500 }
+        match self.plan {
+            Plan::Free if self.call.has(Quirk::OldZones) => 1000,
+            Plan::Free => 200,
+            _ => 3500,
+        }
     }
 
     fn post(&mut self, body: &Fields) -> Checked<Value> {

@@ -53,6 +53,9 @@ impl Cloudflare {
         let proxied = !zone.paused && chain.iter().any(|record| record.proxied);
         let account = self.accounts.get(&zone.account);
         let covered = host == zone.name || parents(&host).next() == Some(&zone.name);
+        let names =
+            |ordered: &String| *ordered == host || ordered.strip_prefix("*.") == parents(&host).next();
+        let covered = covered || zone.ordered_certificates.iter().any(names);
         if proxied && !covered && !self.has_quirk(Quirk::DeepCertificates) {
             return unreachable("the zone's certificate covers only one label below it");
         }

@@ -92,6 +92,11 @@ impl Workers {
             10016,
             "Invalid Worker name.",
         )?;
+        ensure(
+            self.0.len() < 500 || self.0.contains_key(name),
+            10037,
+            "You have exceeded the limit of Workers.",
+        )?;
         let form = Form::read(call)?;
         let metadata = form.json("metadata")?;
         let main = metadata.need_text("main_module")?;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::api::{Call, Checked, Fields, Outcome, Refusal, ensure, hex_id, host_name, ok, parents};
+use super::control::Quirk;
 use super::paging::{Paging, directed};
 use super::{account_view, dns, routes, rulesets};
 use crate::sandbox::exchange::Context;
@@ -56,6 +57,9 @@ pub struct Zone {
     pub records: dns::Records,
     pub rate_limits: Option<rulesets::Ruleset>,
     pub routes: Vec<routes::Route>,
+    /// The name or the wildcard of each advanced certificate.
+    #[serde(default)]
+    pub ordered_certificates: Vec<String>,
 }
 
 #[derive(Default, Clone, Serialize, Deserialize)]
@@ -108,7 +112,7 @@ impl Zones {
             plan: call.knobs.new_zone_plan,
             kind: kind.to_owned(),
             name_servers: ["a", "b"].map(|half| format!("{half}{}.ns.cloudflare.com", self.made)).into(),
-            created: call.context.now,
+            created: if call.has(Quirk::OldZones) { Timestamp::UNIX_EPOCH } else { call.context.now },
             ..Zone::default()
         };
         if !call.context.pending_zones {
@@ -182,6 +186,17 @@ impl Zone {
                 }
                 let value = self.settings.get(*id).map(String::as_str).or(values.first().copied());
                 ok(json!({"id": id, "value": value, "editable": true, "modified_on": null}))
+            }
+            ("GET", ["ssl", "certificate_packs"]) => {
+                let universal = vec![self.name.clone(), format!("*.{}", self.name)];
+                let deep = self
+                    .ordered_certificates
+                    .iter()
+                    .map(|host| ("advanced", vec![self.name.clone(), host.clone()]));
+                let packs = Vec::from_iter([("universal", universal)].into_iter().chain(deep));
+                Paging::NARROW.reply(call, &packs, |(kind, hosts)| {
+                    json!({"id": digest(&hosts.concat(), 32), "type": kind, "hosts": hosts, "status": "active", "certificates": []})
+                })
             }
             ("GET", ["pagerules"]) => ok(json!([])),
             _ => Err(Refusal::unrouted()),

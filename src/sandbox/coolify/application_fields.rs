@@ -101,6 +101,9 @@ pub fn default_columns() -> Row {
         "health_check_return_code": 200, "health_check_interval": 5, "health_check_timeout": 5,
         "health_check_retries": 10, "health_check_start_period": 5, "is_http_basic_auth_enabled": false,
     }));
+    for forge in ["github", "gitlab", "bitbucket", "gitea"] {
+        columns.set(&format!("manual_webhook_secret_{forge}"), crate::sandbox::ids::random_text(40));
+    }
     columns.extend(default_limits());
     columns
 }

@@ -21,13 +21,14 @@ pub const ONE_CLICK: &[(&str, &str, u16, &str)] = &[
 pub fn template(wanted: &str) -> Option<String> {
     let (name, image, port, data) = ONE_CLICK.iter().find(|(name, ..)| *name == wanted)?;
     let upper = name.replace('-', "").to_uppercase();
+    let more = if *name == "vaultwarden" { "\n      - SIGNUPS_ALLOWED=${SIGNUP_ALLOWED:-true}" } else { "" };
     Some(format!(
         "services:
   {name}:
     image: {image}
     environment:
       - SERVICE_URL_{upper}_{port}
-      - ADMIN_PASSWORD=${{SERVICE_PASSWORD_{upper}}}
+      - ADMIN_PASSWORD=${{SERVICE_PASSWORD_{upper}}}{more}
     volumes:
       - {name}-data:{data}
 "
@@ -48,6 +49,8 @@ pub struct Entry {
     pub environment: Vec<(String, Option<String>)>,
     pub labels: Vec<String>,
     pub mounts: Vec<Mount>,
+    pub networks: Vec<String>,
+    pub must_finish: bool,
 }
 
 pub struct Mount {
@@ -55,6 +58,7 @@ pub struct Mount {
     pub target: String,
     pub content: Option<String>,
     pub read_only: bool,
+    pub is_short: bool,
 }
 
 fn scalar(value: &Value) -> Option<String> {
@@ -83,11 +87,13 @@ fn mount(volume: &mut Value) -> Option<Mount> {
             target: long.text("target")?.into(),
             content,
             read_only: long.flag("read_only"),
+            is_short: false,
         });
     }
     let mut parts = volume.as_str()?.split(':');
     let (source, target) = (parts.next()?.into(), parts.next()?.into());
-    Some(Mount { source, target, content: None, read_only: parts.next() == Some("ro") })
+    let read_only = parts.next().is_some_and(|modes| modes.split(',').any(|mode| mode == "ro"));
+    Some(Mount { source, target, content: None, read_only, is_short: true })
 }
 
 /// Nothing catches the parser's exception, so a bad file is a 500.
@@ -95,7 +101,9 @@ pub fn parse(text: &str) -> Result<Compose, Reply> {
     let mut document = row(serde_saphyr::from_str(text).map_err(|_| framework(500))?);
     let services =
         document.get_mut("services").and_then(Value::as_object_mut).ok_or_else(|| framework(500))?;
-    let mut entries = Vec::new();
+    let awaited = services.values().filter_map(|service| service["depends_on"].as_object()).flatten();
+    let awaited = awaited.filter(|(_, wait)| wait["condition"] == "service_completed_successfully");
+    let (must_finish, mut entries) = (Vec::from_iter(awaited.map(|(name, _)| name.clone())), Vec::new());
     for (name, service) in services {
         let service = service.as_object_mut().ok_or_else(|| framework(500))?;
         let volumes = service.get_mut("volumes").and_then(Value::as_array_mut);
@@ -109,6 +117,8 @@ pub fn parse(text: &str) -> Result<Compose, Reply> {
                 .map(|(key, value)| format!("{key}={}", value.unwrap_or_default()))
                 .collect(),
             mounts,
+            networks: pairs(service, "networks").into_iter().map(|(name, _)| name).collect(),
+            must_finish: must_finish.contains(name),
         });
     }
     let networks = document.get("networks").and_then(Value::as_object).into_iter().flatten();

@@ -21,6 +21,9 @@ pub struct Container {
     pub build_env: Env,
     /// Contents, by mount path.
     pub files: Env,
+    /// The paths that it cannot write to.
+    #[serde(default)]
+    pub read_only: Vec<String>,
     /// Names, by mount path.
     pub volumes: Env,
     /// The scripts that ran when a database's data directory was made.

@@ -24,7 +24,7 @@ pub fn normalise(field: &str, sent: Option<&str>) -> Result<Option<String>, Repl
     for domain in list(sent).map(str::trim).filter(|domain| !domain.is_empty()) {
         let valid = url::Url::parse(domain).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
         let (scheme, authority, path) = split(domain)
-            .filter(|_| valid && domain.is_ascii() && !domain.contains(' '))
+            .filter(|_| valid && domain.is_ascii() && !domain.contains(|c| " `$;&|<>()\\".contains(c)))
             .ok_or_else(|| invalid(field, &format!("Invalid URL: {domain}")))?;
         stored.push(format!("{}://{}{path}", scheme.to_lowercase(), authority.to_lowercase()));
     }

@@ -73,6 +73,10 @@ impl Coolify {
     /// On an unusable server this does nothing and reports nothing.
     fn start(&mut self, uuid: &str, context: &Context) {
         let Some(networks) = self.networks_for(uuid) else { return };
+        let databases = self.resources.values().filter(|each| matches!(each.kind, Kind::Database(_)));
+        let is_awaiting =
+            self.resources.get(uuid).is_some_and(|it| it.parts.values().any(|part| part.must_finish));
+        let hosts = Vec::from_iter(databases.take_while(|_| is_awaiting).map(|each| each.uuid.clone()));
         let Some(resource) = self.resources.get_mut(uuid) else { return };
         if !self.instance.server(&resource.server).is_ok_and(|server| server.usable) {
             return;
@@ -81,6 +85,7 @@ impl Coolify {
             (Some(Fault::Build), _) => return,
             (Some(Fault::Unhealthy | Fault::Crash), _) => Vec::new(),
             (None, Kind::Database(engine)) => vec![databases::container(resource, engine)],
+            (None, _) if services::is_stuck(resource, &hosts, networks.first()) => Vec::new(),
             (None, _) => {
                 resource.reparse();
                 services::containers(resource)

@@ -55,6 +55,8 @@ networks:
 {joined}    ports:
       - '80:80'
       - '443:443'
+      - '443:443/udp'
+      - '8080:8080'
     command:
       - '--ping=true'
       - '--ping.entrypoint=http'

@@ -47,6 +47,14 @@ pub struct Part {
     settings: Row,
     /// The paths that the compose file mounts read-only.
     pub read_only: Vec<String>,
+    /// Those of them that stay so, since Coolify drops the mode of a bind in the long form.
+    #[serde(default)]
+    mounted_read_only: Vec<String>,
+    #[serde(default)]
+    networks: Vec<String>,
+    /// Another container waits for it to complete.
+    #[serde(default)]
+    pub must_finish: bool,
 }
 
 impl Part {
@@ -83,6 +91,30 @@ pub fn view(service: &Resource, detail: Detail, call: &Call) -> Row {
     call.shown(view, "docker_compose docker_compose_raw")
 }
 
+/// The variable whose value Coolify copies into a container's `environment` because of this entry.
+fn copied<'e>(key: &'e str, value: Option<&'e str>) -> Option<&'e str> {
+    let name = match value.filter(|value| !value.is_empty()) {
+        None => key,
+        Some(value) if value == format!("${{{key}}}") => return None,
+        Some(value) => value.strip_prefix("${")?.split(['}', ':', '-', '?']).next()?,
+    };
+    Some(name).filter(|name| !name.starts_with("SERVICE_"))
+}
+
+/// Whether `compose up` would end before all containers have started. The service joins its destination's
+/// network only afterwards, so a container that must first finish reaches `hosts` only on a network of its own.
+pub fn is_stuck(service: &Resource, hosts: &[String], network: Option<&String>) -> bool {
+    let shared = service.environment("is_runtime");
+    service.parts.values().filter(|part| part.is_listed && part.must_finish).any(|part| {
+        let mut values = part.environment.iter().filter_map(|(_, value)| value.as_ref());
+        let names_host = |value: &String| {
+            let value = interpolate(value, &mut |name, _| shared.get(name).cloned());
+            hosts.iter().any(|host| value.contains(host))
+        };
+        values.any(names_host) && !network.is_some_and(|network| part.networks.contains(network))
+    })
+}
+
 /// Every container gets all the service's variables, and its own `environment` on top.
 pub fn containers(service: &Resource) -> Vec<Container> {
     let shared = service.environment("is_runtime");
@@ -92,6 +124,12 @@ pub fn containers(service: &Resource) -> Vec<Container> {
         let own =
             part.environment.iter().filter_map(|(key, value)| Some((key.clone(), expand(value.as_ref()?))));
         container.env.extend(own);
+        // These values are copied into the compose file as they are stored, and so are read a second time.
+        for name in part.environment.iter().filter_map(|(key, value)| copied(key, value.as_deref())) {
+            let stored = service.variable(name).map(|row| expand(&row.string("value")));
+            container.env.extend(stored.map(|value| (name.to_owned(), value)));
+        }
+        container.read_only.clone_from(&part.mounted_read_only);
         container.part = Some(name.clone());
         let generator = Generator {
             owner: &format!("{}-{}", service.uuid, name.replace('.', "-")),
@@ -186,7 +224,7 @@ impl Coolify {
         Compose { dumped, entries, external_networks }: Compose,
     ) -> Result<(), Reply> {
         service.parts.values_mut().for_each(|part| part.is_listed = false);
-        for Entry { name, image, environment, labels, mounts } in entries {
+        for Entry { name, image, environment, labels, mounts, networks, must_finish } in entries {
             let url =
                 self.instance.server(&service.server)?.generated_url(&format!("{name}-{}", service.uuid));
             let mut public = false;
@@ -197,8 +235,9 @@ impl Coolify {
                     service.declare(key, None, &url);
                 }
                 let value = value.as_deref().unwrap_or_default();
+                let mut is_first = value.starts_with('$');
                 interpolate(value, &mut |key, default| {
-                    if key.starts_with("SERVICE_") || value.starts_with('$') {
+                    if std::mem::take(&mut is_first) || key.starts_with("SERVICE_") {
                         service.declare(key, default, &url);
                     }
                     None
@@ -210,13 +249,26 @@ impl Coolify {
             });
             let read_only =
                 mounts.iter().filter(|mount| mount.read_only).map(|mount| mount.target.clone()).collect();
+            let short = mounts.iter().filter(|mount| mount.read_only && mount.is_short);
+            let mounted_read_only = short.map(|mount| mount.target.clone()).collect();
             for mount in mounts {
                 service.mount(&old.uuid, mount, &mut self.ids);
             }
             let generated_url = public.then_some(url);
             service.parts.insert(
                 name,
-                Part { image, generated_url, environment, labels, is_listed: true, read_only, ..old },
+                Part {
+                    image,
+                    generated_url,
+                    environment,
+                    labels,
+                    is_listed: true,
+                    read_only,
+                    mounted_read_only,
+                    networks,
+                    must_finish,
+                    ..old
+                },
             );
         }
         service.fields.set("docker_compose_raw", dumped);

@@ -56,9 +56,28 @@ fn is_quoted(variable: &Row) -> bool {
     variable.flag("is_literal") || variable.flag("is_multiline")
 }
 
+/// Coolify writes a JSON object or array without quotes.
+fn is_json(value: &str) -> bool {
+    value.starts_with(['{', '[']) && serde_json::from_str::<Value>(value).is_ok()
+}
+
+/// What Compose reads between single quotes. A quote that nothing escapes ends the value.
+fn unquoted(written: &str) -> String {
+    let (mut value, mut rest) = (String::new(), written.chars());
+    while let Some(next) = rest.next().filter(|next| *next != '\'') {
+        match (next == '\\').then(|| rest.next()) {
+            None => value.push(next),
+            Some(Some('\'') | None) => value.push('\''),
+            Some(Some(other)) => value.extend([next, other]),
+        }
+    }
+    value
+}
+
 fn view(variable: &Row, kind: Kind, call: &Call) -> Row {
     let mut view = variable.clone();
     let real = variable.text("value").map(|value| match is_quoted(variable) {
+        _ if is_json(value) => value.to_owned(),
         true => format!("'{value}'"),
         false => value.replace('\\', "\\\\").replace('"', "\\\"").replace('\'', "\\'"),
     });
@@ -75,10 +94,11 @@ impl Resource {
         let mut env = Env::new();
         for variable in self.variables.iter().filter(|each| each.flag(flag) && !each.flag("is_preview")) {
             let mut value = variable.string("value");
-            if !is_quoted(variable) {
-                value = interpolate(value.lines().next().unwrap_or_default(), &mut |name, _| {
-                    env.get(name).cloned()
-                });
+            if !is_quoted(variable) || is_json(&value) {
+                let line = value.lines().next().and_then(|line| line.split(" #").next()).unwrap_or_default();
+                value = interpolate(line, &mut |name, _| env.get(name).cloned());
+            } else if flag == "is_runtime" {
+                value = unquoted(&value);
             }
             env.insert(variable.string("key"), value);
         }

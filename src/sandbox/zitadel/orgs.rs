@@ -116,9 +116,12 @@ impl Org {
 }
 
 fn generated_domain(name: &str, host: &str) -> String {
-    let label =
-        name.to_lowercase().replace(' ', "-").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "");
-    format!("{}.{host}", label.trim_matches('-'))
+    let is_mark = |c: char| ('\u{300}'..='\u{36f}').contains(&c);
+    let is_kept = |c: &char| c.is_alphabetic() || is_mark(*c) || c.is_ascii_digit() || *c == '-';
+    let label: String = name.replace(' ', "-").chars().filter(is_kept).collect();
+    let label = label.get(..label.floor_char_boundary(63)).unwrap_or_default();
+    let label = label.strip_prefix('-').unwrap_or(label);
+    format!("{}.{host}", label.strip_suffix('-').unwrap_or(label)).to_lowercase()
 }
 
 impl Zitadel {

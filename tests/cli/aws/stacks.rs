@@ -140,7 +140,7 @@ fn a_rejected_create_leaves_nothing() {
     assert!(stacks(&project).is_empty());
 
     project.edit("shop.yaml", "Outputs:", "  Role: { Type: AWS::IAM::Role }\nOutputs:");
-    project.run("apply --yes").exits(1).says("CAPABILITY_IAM").says("`capabilities`");
+    project.run("apply --yes").exits(1).says("`capabilities: [CAPABILITY_IAM]`");
     project.edit("platform.yaml", "    parameters:", "    capabilities: [CAPABILITY_IAM]\n    parameters:");
     project.converge();
 }

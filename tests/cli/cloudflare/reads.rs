@@ -1,8 +1,10 @@
+use std::io::{BufRead, BufReader};
+
 use serde_json::{Value, json};
 
 use super::{APPLY, EVERYTHING, ORG, folder, project};
 use crate::support::cloudflare::{ACCOUNT, BARE, PLATFORM};
-use crate::support::{Project, Sandbox};
+use crate::support::{Project, Sandbox, eventually};
 
 fn add_tenants(project: &Project, slugs: &[&str]) {
     for slug in slugs {
@@ -51,9 +53,26 @@ fn three_hundred_zones_are_applied_and_planned_without_a_429() {
         );
     }
     let project = Project { sandbox: Sandbox::spawn(None, &[]), folder, env: Vec::new() };
+    (25..300).for_each(|n| project.cloudflare().add_zone(&format!("t{n}.example")));
     project.converge();
     assert!(project.sandbox.requests().iter().all(|request| request["status"] != 429));
-    assert_eq!(project.cloudflare().requests().len(), 1 + 600 + 6 + 300);
+    // The zones and the records of those that exist, the writes, and then the zones and all records again.
+    assert_eq!(project.cloudflare().requests().len(), 6 + 275 + 25 + 300 + 6 + 300);
+}
+
+#[cfg(unix)]
+#[test]
+fn the_twenty_sixth_new_zone_waits() {
+    let folder = folder(BARE, "title: Acme\n");
+    (0..26).for_each(|n| folder.write(&format!("orgs/t{n}.yaml"), format!("domain: t{n}.example")));
+    let project = Project { sandbox: Sandbox::spawn(None, &[]), folder, env: Vec::new() };
+    let mut child = project.spawn("apply --yes");
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().contains("for Cloudflare's rate limit")));
+    eventually("25 zones", || (project.sandbox.writes().len() == 25).then_some(()));
+    crate::aws::interrupt(&child);
+    child.wait().unwrap();
+    assert_eq!(project.sandbox.writes().len(), 25);
 }
 
 #[test]

@@ -245,6 +245,6 @@ fn what_coolify_would_take_and_then_mishandle_is_said_in_the_file() {
         long = "x".repeat(256)
     );
     let folder = Folder::new(&[(FILE, &platform(&apps)), ("big.txt", &"x".repeat(100_000))]);
-    let run = folder.run("validate").exits(1).says("refuses this command").says("`--hostname` to Docker");
+    let run = folder.run("validate").exits(1).says("refuses this command").says("would take `--hostname`");
     assert_eq!(run.says("big.txt is over 90 KiB").all().matches("more than 255 characters").count(), 2);
 }

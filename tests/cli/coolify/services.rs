@@ -28,7 +28,7 @@ fn mounted_folders_follow_the_local_files() {
     let compose = "services:
   app:
     image: app:1
-    environment: [COUNTRY=NO, 'LEVEL=${LEVEL:-info}', 'TOKEN=${TOKEN}']
+    environment: [COUNTRY=NO, 'LEVEL=${LEVEL:-info}', TOKEN]
     volumes: ['./conf:/etc/app:ro', 'data:/data', { type: bind, source: ../shared.txt, target: /shared.txt }]
 ";
     let project = Project::new(&[
@@ -45,11 +45,10 @@ fn mounted_folders_follow_the_local_files() {
     project.remove("kit/conf/deep");
     project.write("kit/conf/a", "changed");
     project.write("kit/conf/c", "c");
-    // Coolify has made rows of its own for these two, which are not in the way.
     project.edit(FILE, "compose.yaml", "compose.yaml, env: { LEVEL: debug, TOKEN: t }");
     project.converge();
     let files = json!({"/etc/app/a": "changed", "/etc/app/c": "c", "/shared.txt": "s"});
-    let env = json!({"COUNTRY": "NO", "LEVEL": "debug", "TOKEN": "t"});
+    let env = json!({"COUNTRY": "NO", "LEVEL": "debug", "ORGFORM_NOTHING": "", "TOKEN": "t"});
     assert_has(&project.container("kit"), json!({"files": files, "env": env}));
 }
 

@@ -321,8 +321,7 @@ const SERVICE_CHANGED: &[&str] = &[
 ];
 
 fn assert_service_changed(project: &Project) {
-    let expected =
-        json!({"image_or_commit": "sfu:2", "env": {"REGION": "ap"}, "files": {"/etc/sfu.toml": "b = 2\n"}});
+    let expected = json!({"image_or_commit": "sfu:2", "env": {"ORGFORM_NOTHING": "", "REGION": "ap"}, "files": {"/etc/sfu.toml": "b = 2\n"}});
     assert_has(&project.container("media"), expected);
     let sfu = &project.live("service/media")["applications"][0];
     assert_has(sfu, json!({"fqdn": "https://meet.demo.example:7880/rtc", "is_stripprefix_enabled": false}));
@@ -344,7 +343,7 @@ const SERVICE: Scenario = Scenario {
                 "deploy platform/coolify.deployment/services.media",
             ],
             check: |project| {
-                let expected = json!({"env": {"REGION": "us"}, "files": {"/etc/sfu.toml": "a = \"$1\"\n"}});
+                let expected = json!({"env": {"ORGFORM_NOTHING": "", "REGION": "us"}, "files": {"/etc/sfu.toml": "a = \"$1\"\n"}});
                 assert_has(&project.container("media"), expected);
                 assert_eq!(project.output("platform", "services.media.sfu.url"), "https://meet.demo.example");
             },

@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::definition::Definition;
+use super::nested::NESTED;
 use super::operation::{OnFailure, Operation};
 use super::{Failure, Stack, Status, check_name};
 use crate::sandbox::aws::Cloud;
-use crate::sandbox::aws::wire::{Answer, Fault, Form, iso, uuid};
+use crate::sandbox::aws::wire::{Answer, Fault, Form, iso, text, uuid};
 
 const NO_CHANGES: &str =
     "The submitted information didn't contain changes. Submit different information to create a change set.";
@@ -199,6 +200,8 @@ impl Cloud<'_> {
                 }
                 Some(rows) => Ok(rows),
             });
+        let outcome =
+            outcome.and_then(|rows| self.nest(rows, &definition, &id, form.flag("IncludeNestedStacks")));
         let result = json!({ "Id": id, "StackId": stack.id });
         stack.change_sets.push(ChangeSet {
             id,
@@ -215,6 +218,43 @@ impl Cloud<'_> {
         });
         self.save(stack);
         Ok(result)
+    }
+
+    /// Gives each nested stack that changes a set of its own, if those were asked for.
+    fn nest(
+        &mut self,
+        mut rows: Vec<Value>,
+        parent: &Definition,
+        root: &str,
+        is_asked: bool,
+    ) -> Result<Vec<Value>, String> {
+        for row in &mut rows {
+            let properties = row.as_object_mut().and_then(|row| row.remove(NESTED)).filter(|_| is_asked);
+            let child = self.region.stack(&text(&row["PhysicalResourceId"])).ok().cloned();
+            let Some((properties, mut child)) = properties.zip(child) else { continue };
+            let Some(definition) = self.nested_definition(&properties, parent)? else { continue };
+            let id = format!("{root}-{}", child.name);
+            let own = self.preview(&child, &definition, &Operation::default(), true)?.unwrap_or_default();
+            let outcome = Ok(self.nest(own, &definition, root, true)?);
+            row["ChangeSetId"] = json!(id);
+            let (name, now) = (uuid(&id), self.context.now);
+            child.change_sets.clear();
+            child.change_sets.push(ChangeSet {
+                id,
+                name,
+                token: None,
+                description: None,
+                created: now,
+                due: now,
+                phase: Phase::Created,
+                definition,
+                operation: Operation::default(),
+                outcome,
+                invalid: None,
+            });
+            self.save(child);
+        }
+        Ok(rows)
     }
 
     pub(super) fn describe_change_set(&self, form: &Form) -> Answer {

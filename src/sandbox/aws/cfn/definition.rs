@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::macros::{self, Expansion};
 use super::template;
 use crate::sandbox::aws::Cloud;
-use crate::sandbox::aws::wire::{Answer, Fault, Form, entries, items, text};
+use crate::sandbox::aws::wire::{Answer, Fault, Form, entries, hash, items, text};
 
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Definition {
@@ -17,6 +18,12 @@ pub struct Definition {
     pub tags: BTreeMap<String, String>,
     pub capabilities: Vec<String>,
     pub role: Option<String>,
+    /// Whether `body` has a macro. `template` is what the macros that are run have made of it.
+    #[serde(default)]
+    pub is_transformed: bool,
+    /// How many stacks it is nested in.
+    #[serde(default)]
+    pub depth: u8,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -41,9 +48,8 @@ impl Definition {
         self.tags.iter().map(|(key, value)| json!({ "Key": key, "Value": value })).collect()
     }
 
-    /// Macros are recognised, but not run.
     pub fn has_macro(&self) -> bool {
-        self.template.get("Transform").is_some()
+        self.is_transformed || self.template.get("Transform").is_some()
     }
 
     fn has(&self, capability: &str) -> bool {
@@ -68,10 +74,16 @@ impl Definition {
     fn check_capabilities(&self) -> Answer<()> {
         let iam: Vec<_> = (entries(&self.template["Resources"]).map(|(_, resource)| resource))
             .filter(|resource| text(&resource["Type"]).starts_with("AWS::IAM::"))
+            .filter(|resource| {
+                !["Provider", "ServiceLinkedRole", "Certificate", "Device"]
+                    .iter()
+                    .any(|it| text(&resource["Type"]).ends_with(it))
+            })
             .collect();
-        let names = ["RoleName", "UserName", "GroupName", "ManagedPolicyName", "InstanceProfileName"];
-        let named =
-            iam.iter().any(|resource| names.iter().any(|name| resource["Properties"].get(name).is_some()));
+        let named = iam.iter().any(|resource| {
+            let name = format!("{}Name", text(&resource["Type"]).trim_start_matches("AWS::IAM::"));
+            name != "PolicyName" && resource["Properties"].get(name).is_some()
+        });
         if iam.is_empty() || self.has("CAPABILITY_NAMED_IAM") {
             return Ok(());
         }
@@ -87,8 +99,6 @@ pub fn mangle(text: &str) -> String {
 impl Cloud<'_> {
     pub(super) fn definition(&self, form: &Form, previous: Option<&Definition>) -> Answer<Definition> {
         let body = self.template_body(form, previous)?;
-        let template = template::parse(&body)
-            .map_err(|reason| Fault::invalid(format!("Template format error: {reason}")))?;
         let tags = match form.members("Tags") {
             Some(members) => tags(&members)?,
             None => previous.map(|previous| previous.tags.clone()).unwrap_or_default(),
@@ -99,9 +109,30 @@ impl Cloud<'_> {
         {
             return Err(Fault::invalid(format!("Role {role} is invalid or cannot be assumed")));
         }
-        let parameters = self.parameters(form, &template, previous)?;
         let capabilities = form.strings("Capabilities");
-        let definition = Definition { body, template, parameters, tags, capabilities, role };
+        self.complete(
+            Definition { body, tags, capabilities, role, ..Definition::default() },
+            given(form, previous)?,
+        )
+    }
+
+    /// Reads the definition's body, and gives its parameters their values.
+    pub(super) fn complete(&self, begun: Definition, given: BTreeMap<String, String>) -> Answer<Definition> {
+        let malformed = |reason| Fault::invalid(format!("Template format error: {reason}"));
+        let written = template::read(&begun.body).map_err(malformed)?;
+        let is_transformed = macros::is_used(&written);
+        if !is_transformed {
+            template::check(&written, false).map_err(malformed)?;
+        }
+        let parameters = self.parameters(given, &written)?;
+        let mut template = written;
+        if is_transformed {
+            template = Expansion { cloud: self, parameters: &parameters, size: 0 }
+                .of(&template)
+                .map_err(malformed)?;
+            template::check(&template, true).map_err(malformed)?;
+        }
+        let definition = Definition { template, parameters, is_transformed, ..begun };
         definition.check_capabilities()?;
         Ok(definition)
     }
@@ -128,24 +159,9 @@ impl Cloud<'_> {
 
     fn parameters(
         &self,
-        form: &Form,
+        mut given: BTreeMap<String, String>,
         template: &Value,
-        previous: Option<&Definition>,
     ) -> Answer<BTreeMap<String, Parameter>> {
-        let mut given = BTreeMap::new();
-        for member in form.members("Parameters").unwrap_or_default() {
-            let key = member.require("ParameterKey")?;
-            let refuse = |reason| Fault::invalid(format!("Invalid input for parameter key {key}. {reason}"));
-            let value = match (member.owned("ParameterValue"), member.flag("UsePreviousValue")) {
-                (Some(value), false) => value,
-                (None, true) => (previous.and_then(|previous| Some(previous.parameters.get(key)?.value.clone())))
-                    .ok_or_else(|| {
-                        refuse("Cannot specify usePreviousValue as true for a parameter key not in the previous template")
-                    })?,
-                _ => return Err(refuse("Need to specify either usePreviousValue as true or a value for the parameter")),
-            };
-            given.insert(key.to_owned(), value);
-        }
         let declared = &template["Parameters"];
         let refuse = |keys: Vec<&str>, reason: &str| match keys.join(", ") {
             keys if keys.is_empty() => Ok(()),
@@ -183,6 +199,10 @@ impl Cloud<'_> {
         if !kind.starts_with("AWS::SSM::Parameter::Value<") {
             return Ok(Parameter { value, resolved: None });
         }
+        // AWS publishes these itself, and nearly all of them name an image.
+        if value.starts_with("/aws/service/") {
+            return Ok(Parameter { resolved: Some(format!("ami-{}", hash(&value, 17))), value });
+        }
         let stored = self.region.ssm.parameters.get(&value).ok_or_else(|| {
             Fault::invalid(format!(
                 "Unable to fetch parameters [{value}] from parameter store for this account."
@@ -190,6 +210,24 @@ impl Cloud<'_> {
         })?;
         Ok(Parameter { resolved: Some(stored.value.clone()), value })
     }
+}
+
+fn given(form: &Form, previous: Option<&Definition>) -> Answer<BTreeMap<String, String>> {
+    let mut given = BTreeMap::new();
+    for member in form.members("Parameters").unwrap_or_default() {
+        let key = member.require("ParameterKey")?;
+        let refuse = |reason| Fault::invalid(format!("Invalid input for parameter key {key}. {reason}"));
+        let value = match (member.owned("ParameterValue"), member.flag("UsePreviousValue")) {
+                (Some(value), false) => value,
+                (None, true) => (previous.and_then(|previous| Some(previous.parameters.get(key)?.value.clone())))
+                    .ok_or_else(|| {
+                        refuse("Cannot specify usePreviousValue as true for a parameter key not in the previous template")
+                    })?,
+                _ => return Err(refuse("Need to specify either usePreviousValue as true or a value for the parameter")),
+            };
+        given.insert(key.to_owned(), value);
+    }
+    Ok(given)
 }
 
 fn tags(members: &[Form]) -> Answer<BTreeMap<String, String>> {

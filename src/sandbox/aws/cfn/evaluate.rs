@@ -186,6 +186,9 @@ impl<'a> Evaluator<'a> {
                 let count: u8 = self.string(&argument[1])?.parse().map_err(|_| failed())?;
                 (0..count).map(|n| format!("10.0.{n}.0/24")).collect()
             }
+            "Fn::Length" => json!(items(&self.value(argument)?).len().to_string()),
+            "Fn::ToJsonString" => json!(self.value(argument)?.to_string()),
+            _ if self.definition.has_macro() => json!("transformed"),
             _ => return Err(format!("Template Error: Encountered unsupported function: {function}")),
         })
     }
@@ -225,6 +228,11 @@ impl<'a> Evaluator<'a> {
             "AWS::NoValue" => Value::Null,
             _ => {
                 let (logical, attribute) = path.split_once('.').unwrap_or((path, ""));
+                // A macro that is not run may have made it.
+                if self.definition.has_macro() && self.definition.template["Resources"].get(logical).is_none()
+                {
+                    return Ok(json!(format!("{}-{path}", self.stack.name)));
+                }
                 let resource = (self.stack.state.resources.get(logical)).ok_or_else(|| {
                     format!("Template format error: Unresolved resource dependencies [{logical}]")
                 })?;

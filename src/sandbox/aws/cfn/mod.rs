@@ -5,6 +5,8 @@ mod commands;
 mod definition;
 mod drift;
 mod evaluate;
+mod macros;
+mod nested;
 mod operation;
 mod preview;
 mod provision;
@@ -38,6 +40,9 @@ pub struct Stack {
     created: Timestamp,
     updated: Option<Timestamp>,
     protected: bool,
+    /// The id of the stack that it is nested in.
+    #[serde(default)]
+    parent: Option<String>,
     state: State,
     /// What a rollback returns to. There is none outside an update.
     stable: Option<State>,

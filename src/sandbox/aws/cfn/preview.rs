@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::Stack;
 use super::definition::Definition;
 use super::evaluate::{Evaluator, UNKNOWN};
+use super::nested::NESTED;
 use super::operation::Operation;
 use super::resource::{Replacement, Resource};
 use super::template::order;
@@ -13,7 +14,8 @@ use crate::sandbox::aws::wire::text;
 
 impl Cloud<'_> {
     /// `None` means no changes. Edits to only outputs, unused parameters or policies are quiet:
-    /// they count only with `notice_quiet`. A new description never counts.
+    /// they count only with `notice_quiet`. A new description never counts. The row of a nested stack
+    /// has its new properties under the name of its type.
     pub(super) fn preview(
         &self,
         stack: &Stack,
@@ -61,6 +63,7 @@ impl Cloud<'_> {
                     let modified = modification(old, &new);
                     if modified.as_ref().is_none_or(|(replacement, _)| *replacement != Replacement::True) {
                         (new.name, new.physical) = (old.name.clone(), old.physical.clone());
+                        new.outputs.clone_from(&old.outputs);
                     }
                     loud |= old.properties != new.properties || old.metadata != new.metadata;
                     rows.extend(modified.map(|(_, row)| row));
@@ -132,6 +135,9 @@ fn modification(old: &Resource, new: &Resource) -> Option<(Replacement, Value)> 
     row["Replacement"] = json!(replacement);
     row["Scope"] = json!(scope);
     row["Details"] = json!(details);
+    if old.kind == NESTED {
+        row[NESTED] = new.properties.clone();
+    }
     if replacement != Replacement::False {
         row["PolicyAction"] = json!(format!("ReplaceAnd{}", new.replace_policy));
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
 use super::evaluate::Evaluator;
+use super::nested::NESTED;
 use super::operation::{OnFailure, Operation};
 use super::resource::{Replacement, Resource, handler_error};
 use super::template::order;
@@ -109,7 +110,8 @@ impl Cloud<'_> {
         let imported = match kept {
             Some(old) => {
                 (new.name, new.physical) = (old.name.clone(), old.physical.clone());
-                (new.status, new.updated) = (old.status.clone(), old.updated);
+                (new.status, new.updated, new.outputs) =
+                    (old.status.clone(), old.updated, old.outputs.clone());
                 false
             }
             None => self.name_new(&mut new, stack, &stack.operation) && old.is_none(),
@@ -146,7 +148,8 @@ impl Cloud<'_> {
         let unborn = Resource { physical: String::new(), ..new.clone() };
         let subject = old.as_ref().unwrap_or(&unborn);
         stack.record(Some(subject), &format!("{verb}_IN_PROGRESS"), replaces.then_some(note), now);
-        if let Some(reason) = ordered.or(refusal) {
+        if let Some(reason) = ordered.or(refusal).or_else(|| self.deploy_nested(stack, &mut new).err()) {
+            let subject = if new.kind == NESTED { &new } else { subject };
             stack.record(Some(subject), &format!("{verb}_FAILED"), Some(&reason), now);
             return false;
         }
@@ -192,6 +195,7 @@ impl Cloud<'_> {
                     if old.properties != made.properties && !stack.operation.keep.contains(&old.logical) =>
                 {
                     self.put(&old);
+                    self.deploy_nested(stack, &mut old.clone())?;
                     stack.record(Some(&old), "UPDATE_COMPLETE", None, self.context.now);
                 }
                 Some(_) => {}
@@ -256,7 +260,8 @@ impl Cloud<'_> {
             return true;
         }
         stack.record(Some(resource), "DELETE_IN_PROGRESS", None, now);
-        if let Some(reason) = self.ordered_failure(stack, resource).or_else(|| self.obstacle(resource)) {
+        let failure = self.ordered_failure(stack, resource).or_else(|| self.obstacle(resource));
+        if let Some(reason) = failure.or_else(|| self.delete_nested(resource)) {
             stack.record(Some(resource), "DELETE_FAILED", Some(&reason), now);
             return false;
         }

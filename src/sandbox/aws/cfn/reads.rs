@@ -22,6 +22,7 @@ impl Stack {
         json!({
             "StackId": self.id,
             "StackName": self.name,
+            "ParentId": self.parent,
             "StackStatus": self.status,
             "StackStatusReason": self.reason,
             "ChangeSetId": self.operation.change_set,

@@ -1,5 +1,7 @@
 //! Resource types: their names, what replaces them, and their effects on the other services.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -56,6 +58,9 @@ pub struct Resource {
     pub replace_policy: String,
     pub status: String,
     pub updated: Timestamp,
+    /// Those of a nested stack.
+    #[serde(default)]
+    pub outputs: BTreeMap<String, String>,
 }
 
 /// Whether a change replaces a resource, from least to most certain.
@@ -110,6 +115,9 @@ impl Resource {
             (BUCKET, "RegionalDomainName") => format!("{name}.s3.{region}.amazonaws.com"),
             (REPOSITORY, "RepositoryUri") => format!("{account}.dkr.ecr.{region}.amazonaws.com/{name}"),
             (QUEUE, "QueueUrl") => physical.clone(),
+            _ if let Some(output) =
+                attribute.strip_prefix("Outputs.").and_then(|it| self.outputs.get(it)) =>
+                output.clone(),
             _ if attribute.ends_with("Arn") => self.arn(place),
             _ if attribute == "Name" || attribute == self.rules().0 => name.clone(),
             _ => match self.properties.get(attribute) {
@@ -161,6 +169,7 @@ impl Cloud<'_> {
                 let known = self.region.ecs.task_definitions.keys().filter(|arn| arn.starts_with(&family));
                 format!("{family}{}", known.count() + 1)
             }
+            "AWS::CertificateManager::Certificate" => place.arn("acm", &format!("certificate/{name}")),
             "AWS::IAM::ManagedPolicy" => format!("arn:aws:iam::{}:policy/{name}", place.account),
             "AWS::SecretsManager::Secret" => place.arn("secretsmanager", &format!("secret:{name}-AbCdEf")),
             _ => name.clone(),

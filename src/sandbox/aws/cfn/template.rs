@@ -22,13 +22,8 @@ const SECTIONS: [&str; 11] = [
     "Transform",
 ];
 
-pub fn parse(body: &str) -> Result<Value, String> {
-    let template = match serde_json::from_str(body) {
-        Ok(template) => stringify(template),
-        Err(_) => yaml(body)?,
-    };
-    check(&template)?;
-    Ok(template)
+pub fn read(body: &str) -> Result<Value, String> {
+    serde_json::from_str(body).map(stringify).or_else(|_| yaml(body))
 }
 
 fn stringify(value: Value) -> Value {
@@ -93,21 +88,24 @@ fn function(tag: Option<&Tag>) -> Result<Option<String>, String> {
     match tag.suffix() {
         name @ ("Ref" | "Condition") => Ok(Some(name.to_owned())),
         name @ ("And" | "Base64" | "Cidr" | "Equals" | "FindInMap" | "GetAZs" | "GetAtt" | "If"
-        | "ImportValue" | "Join" | "Not" | "Or" | "Select" | "Split" | "Sub" | "Transform") => {
-            Ok(Some(format!("Fn::{name}")))
-        }
+        | "ImportValue" | "Join" | "Not" | "Or" | "Select" | "Split" | "Sub" | "Transform"
+        | "Length" | "ToJsonString" | "Contains" | "EachMemberEquals" | "EachMemberIn" | "RefAll"
+        | "ValueOf" | "ValueOfAll") => Ok(Some(format!("Fn::{name}"))),
         name => Err(format!("YAML not well-formed. (unknown tag !{name})")),
     }
 }
 
-fn check(template: &Value) -> Result<(), String> {
+/// A macro may add resources and give a meaning to sections and types, so less is asked where one is used.
+pub fn check(template: &Value, has_macro: bool) -> Result<(), String> {
     if !template.is_object() {
         return Err("unsupported structure.".into());
     }
-    if let Some((name, _)) = entries(template).find(|(name, _)| !SECTIONS.contains(&name.as_str())) {
+    if let Some((name, _)) =
+        entries(template).find(|(name, _)| !has_macro && !SECTIONS.contains(&name.as_str()))
+    {
         return Err(format!("Invalid template property or properties [{name}]"));
     }
-    if entries(&template["Resources"]).next().is_none() {
+    if entries(&template["Resources"]).next().is_none() && !has_macro {
         return Err("At least one Resources member must be defined.".into());
     }
     for (section, limit) in [("Resources", 500), ("Parameters", 200), ("Outputs", 200)] {
@@ -116,6 +114,9 @@ fn check(template: &Value) -> Result<(), String> {
             return Err(format!("Number of {section}, {count}, is greater than maximum allowed, {limit}"));
         }
     }
+    if has_macro {
+        return order(template).map(drop);
+    }
     for (name, resource) in entries(&template["Resources"]) {
         if !name.chars().all(|c| c.is_ascii_alphanumeric()) {
             return Err(format!("Resource name {name} is non alphanumeric."));
@@ -123,7 +124,8 @@ fn check(template: &Value) -> Result<(), String> {
         let kind = (resource["Type"].as_str()).ok_or_else(|| {
             format!("[/Resources/{name}] Every Resources object must contain a Type member.")
         })?;
-        if !(kind.starts_with("Custom::") || kind.starts_with("AWS::") && kind.split("::").count() == 3) {
+        // A type of the registry may have any first part, and a module has a fourth.
+        if !(kind.starts_with("Custom::") || kind.trim_end_matches("::MODULE").split("::").count() == 3) {
             return Err(format!("Unrecognized resource types: [{kind}]"));
         }
     }

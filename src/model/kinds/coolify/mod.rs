@@ -1,6 +1,10 @@
-//! The kinds of Coolify, and the rules about values that both expansion and drivers apply.
+//! The kinds of Coolify.
 
-use crate::model::{Description, Fields, Repeat, Role};
+mod spelling;
+
+pub use spelling::{entrypoint_option, spelt, stored};
+
+use crate::model::{Description, Fields, Repeat, Role, Value};
 
 pub const ALL: &[&Description] = &[
     &PROXY,
@@ -55,7 +59,7 @@ pub const PROJECT: Description = Description {
     ..Description::OBJECT
 };
 
-/// `pin` is `image` with the digest that its tag stands for, where that is known.
+/// `pin` is `image` with the digest that its tag stands for, where that is known. Output: `webhook_secret`.
 pub const APP: Description = Description {
     name: "coolify.app",
     summary: "An application, built from git or run from an image",
@@ -67,6 +71,7 @@ pub const APP: Description = Description {
     inert: &["name", "project", "server", "network", "git.auto_deploy"],
     succeeds: true,
     deletes_later: true,
+    vet: |_, fields| fields.optional_text("entrypoint").map(entrypoint_option).transpose().map(drop),
     runs_code: true,
     // A push would deploy past a pinned commit, so the one goes with the other.
     code: &["image", PIN, "git.ref", "git.commit", "git.auto_deploy"],
@@ -83,6 +88,11 @@ pub const ENV: Description = Description {
     replaces: &["owner"],
     repeat: Repeat::Refused,
     batch_by: Some("owner"),
+    vet: |address, fields| {
+        let value = fields.get("value").map(Value::expose_text).unwrap_or_default();
+        spelt(address.name.rsplit('.').next().unwrap_or_default(), &value, fields.flag("build_time"))
+            .map(drop)
+    },
     ..Description::OBJECT
 };
 
@@ -145,6 +155,7 @@ pub const BACKUP: Description = Description {
     ..Description::OBJECT
 };
 
+/// `compose` is a digest, and the fields below `compose.` are the same file for a plan to show.
 pub const SERVICE: Description = Description {
     name: "coolify.service",
     summary: "A compose file with the files that it mounts, or a one-click service",
@@ -152,8 +163,9 @@ pub const SERVICE: Description = Description {
     permissions: WRITE,
     locators: &["name"],
     replaces: &["server", "type"],
-    uncompared: &["network", STORES],
-    inert: &["name", "project", "server", "network", STORES],
+    unreadable: &["compose.*"],
+    uncompared: &["network", STORES, PROXY_PORTS],
+    inert: &["name", "project", "server", "network", STORES, PROXY_PORTS, "compose.*"],
     succeeds: true,
     deletes_later: true,
     holds_data: true,
@@ -200,9 +212,17 @@ pub const ONE_NAME: &str = "consistent_container_name";
 /// Coolify cannot clear an app's port, so this one stands for none.
 pub const NO_PORT: u16 = 80;
 
-/// The names of a service's attachments: its compose file, and the same with no mount read-only.
+/// The field of a service that lists which of [`USUAL_PROXY_PORTS`] it publishes.
+pub const PROXY_PORTS: &str = "proxy_ports";
+/// What Coolify's proxy publishes, unless its configuration was changed.
+pub const USUAL_PROXY_PORTS: [&str; 4] = ["80:80", "443:443", "443:443/udp", "8080:8080"];
+
+/// The names of a service's attachments. Coolify takes a file's content only from a mount in the long form,
+/// and keeps `:ro` only in the short form, so the one compose file is sent before the other.
+pub const COMPOSE_WITH_FILES: &str = "compose with files";
 pub const COMPOSE: &str = "compose";
-pub const WRITABLE_COMPOSE: &str = "writable compose";
+/// Stands in a compose file for the name of the scope's network.
+pub const SCOPE_NETWORK: &str = "orgform-network-of-the-scope";
 /// The name of a file's attachment.
 pub const CONTENT: &str = "content";
 
@@ -217,26 +237,17 @@ pub mod source {
 
 pub const GITHUB: &str = "https://github.com/";
 
-/// Text as Coolify stores it, which trims every input of white space and of invisible characters.
-pub fn stored(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\0' | '\u{200b}' | '\u{200e}' | '\u{feff}'))
-}
-
-/// The Docker option that sets `entrypoint`, if Coolify has a way to quote it.
-pub fn entrypoint_option(entrypoint: &str) -> Option<String> {
-    let quote = match entrypoint {
-        _ if entrypoint.contains(['\n', '\r', '\\']) => return None,
-        _ if !entrypoint.contains(['"', '$', '`']) => '"',
-        _ if !entrypoint.contains('\'') => '\'',
-        _ => return None,
-    };
-    Some(format!("--entrypoint {quote}{entrypoint}{quote}"))
-}
-
 pub const PIN: &str = "pin";
 
 /// An app's `image` with its digest, if it is pinned to one.
 pub fn pin_of(fields: &Fields) -> Option<&str> {
     let image = fields.optional_text("image")?;
     fields.optional_text(PIN).filter(|pin| pin.strip_prefix(image).is_some_and(|rest| rest.starts_with('@')))
+}
+
+/// Which of Coolify's webhooks the host of a repository speaks to. Any other host is most likely a Gitea.
+pub fn forge(repository: &str) -> &'static str {
+    let host =
+        repository.rsplit("//").next().and_then(|rest| rest.split(['/', ':']).next()).unwrap_or_default();
+    ["github", "gitlab", "bitbucket"].into_iter().find(|forge| host.contains(forge)).unwrap_or("gitea")
 }
