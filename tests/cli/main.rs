@@ -14,6 +14,7 @@ mod keys;
 mod layout;
 mod manual;
 mod northwind;
+mod pinned;
 mod real_files;
 mod releases;
 mod replies;

@@ -19,7 +19,7 @@ MISTAKES = {
     "apps: { web: { image: nginx, prot: 80 } }": "$.apps.web",
     "apps: { web: { image: nginx, port: eighty } }": "$.apps.web.port",
     "apps: { web: { image: nginx, port: 70000 } }": "$.apps.web.port",
-    "apps: { web: { image: nginx, hosts: www } }": "$.apps.web.hosts",
+    "apps: { web: { image: nginx, hosts: 'www, app' } }": "$.apps.web.hosts",
     "databases: { main: { engine: oracle } }": "$.databases.main.engine",
     "dns: [{ name: www, type: ALIAS, content: x }]": "$.dns[0].type",
     "auth: { clients: { web: { type: desktop } } }": "$.auth.clients.web.type",

@@ -137,8 +137,8 @@ fn proxied_in(cx: &Cx<'_, '_>, host: &str) -> Option<Address> {
     if let Some(site) = cx.sites().iter().find(|site| site.host == host) {
         return sites::zone_of(site);
     }
-    let zone = own_zone(cx)?;
-    let mut names = cx.scope.dns.iter().filter(|it| it.proxied).map(|it| it.name.in_zone(&zone.name));
+    let (zone, domain) = own_zone(cx).zip(cx.scope.domain.as_ref())?;
+    let mut names = cx.scope.dns.iter().filter(|it| it.proxied).map(|it| it.name.in_zone(domain));
     let covered =
         names.any(|name| name == host || name.strip_prefix('*').is_some_and(|end| host.ends_with(end)));
     covered.then_some(zone)
