@@ -4,8 +4,8 @@
 mod apply;
 mod cli;
 mod declaration;
-mod expand;
 mod http;
+mod kinds;
 mod model;
 mod plan;
 mod providers;

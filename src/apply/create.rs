@@ -50,7 +50,7 @@ impl Task<'_> {
                 intent = self.intent(resource, wanted.known.clone(), Some(&lost), false);
                 before = Some(lost);
             } else if kind.needs_intent() && (unknown || doubt && error.fault == Fault::Exists) {
-                let patient = kind.repeat == Repeat::Duplicates || !unknown || attempt == ATTEMPTS;
+                let patient = kind.writes.repeat == Repeat::Duplicates || !unknown || attempt == ATTEMPTS;
                 if let Some(live) = self.find(wanted.known.clone(), patient).await? {
                     return self.update(&live, false).await;
                 }

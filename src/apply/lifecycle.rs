@@ -1,10 +1,12 @@
 //! One step: intent, write, outcome. Creates, which need the most care, are in `create`.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio_util::sync::DropGuard;
 
 use super::dispatch::{BatchKey, Sent};
 use super::journal::StepJournal;
@@ -19,12 +21,13 @@ use crate::plan::{self, Action, Step, Work};
 pub(super) const ATTEMPTS: usize = 3;
 
 impl Executor<'_> {
-    pub(super) async fn perform(&self, step: &Step) -> Result<(), Error> {
+    pub(super) async fn perform(&self, step: &Step, expected: Option<DropGuard>) -> Result<(), Error> {
         let task = Task {
             executor: self,
             step,
             address: &step.address,
             journal: StepJournal::new(self.run, &step.address),
+            expected: Mutex::new(expected),
         };
         if let Some(Missing::Blocked(block)) = step.gates.iter().find_map(|gate| self.lookup(gate).err()) {
             return Err(block.into());
@@ -44,7 +47,7 @@ impl Executor<'_> {
 
     pub(super) fn batch_of(&self, step: &Step) -> Option<BatchKey> {
         let address = &step.address;
-        address.kind.batch_by?;
+        address.kind.batch_field()?;
         let fields = match step.work {
             Work::Remove { .. } | Work::Retire | Work::Forget => self.run.ledger.record(address)?.fields,
             _ => self.eval(self.run.desired.resources.get(address)?).known,
@@ -59,7 +62,7 @@ impl Executor<'_> {
 
     fn lookup(&self, reference: &Ref) -> Result<Value, Missing> {
         let Ref { address, output, .. } = reference;
-        let withheld = self.withheld.lock().unwrap_or_else(PoisonError::into_inner);
+        let withheld = self.withheld.lock();
         if let Some(block) = withheld.get(address).and_then(|withheld| withheld.get(output)) {
             return Err(Missing::Blocked(block.clone()));
         }
@@ -73,6 +76,8 @@ pub(super) struct Task<'a> {
     step: &'a Step,
     pub address: &'a Address,
     pub journal: Arc<StepJournal>,
+    /// The step's place in a batch, which its first write takes.
+    expected: Mutex<Option<DropGuard>>,
 }
 
 impl Task<'_> {
@@ -82,13 +87,12 @@ impl Task<'_> {
             address: self.address.clone(),
             mark: self.mark(record.as_ref()),
             fields,
-            record,
+            record: record.clone(),
             declared: true,
         };
         let driver = self.executor.run.drivers.get(self.address.kind)?;
-        let seen =
-            driver.read(&Memo::default(), std::slice::from_ref(&probe)).await?.pop().unwrap_or_default();
-        Ok(plan::identify(self.address.kind, probe.record.as_ref(), &seen.objects).ours.cloned())
+        let seen = driver.read(&Memo::default(), &mut vec![probe]).await?.pop().unwrap_or_default();
+        Ok(plan::identify(self.address.kind, record.as_ref(), &seen.objects).ours.cloned())
     }
 
     fn must_replace(&self, live: &Object) -> Result<bool, Error> {
@@ -155,7 +159,7 @@ impl Task<'_> {
         };
         Record {
             token,
-            adopted: marked_adopted || self.step.action == Action::Adopt && kind.kept.is_none(),
+            adopted: marked_adopted || self.step.action == Action::Adopt && kind.kept().is_none(),
             fields,
             retiring: self.record().map(|old| old.retiring).unwrap_or_default(),
             ..Record::new(
@@ -187,11 +191,7 @@ impl Task<'_> {
         record.moved_from = None;
         record.unsure.retain(|field| !resource.may_write(field));
         record.fingerprint = fingerprint;
-        self.executor
-            .withheld
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(self.address.clone(), written.withheld);
+        self.executor.withheld.lock().insert(self.address.clone(), written.withheld);
         self.save(Some(record), false).await
     }
 
@@ -274,7 +274,8 @@ impl Task<'_> {
             keeps_code: resource.is_some_and(|resource| resource.keeps_code),
             journal: self.journal.clone(),
         };
-        self.executor.dispatcher.send(write).await
+        let expected = self.expected.lock().take();
+        self.executor.dispatcher.send(write, expected).await
     }
 
     /// Saves the record, or its absence. If `feeds`, the same write clears the fingerprint of each

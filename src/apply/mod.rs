@@ -11,14 +11,14 @@ mod schedule;
 mod waves;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
-
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
-use tokio_util::sync::CancellationToken;
+use std::sync::Arc;
 
 use dispatch::Dispatcher;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use parking_lot::Mutex;
 use schedule::Schedule;
+use tokio_util::sync::{CancellationToken, DropGuard};
 pub use waves::{Halt, Rollout};
 
 use crate::model::{Address, Block, Desired, Drivers, Error, Fault};
@@ -60,7 +60,9 @@ pub async fn apply(run: &Run<'_>) -> (Vec<Outcome>, Option<Halt>) {
     let mut running = FuturesUnordered::new();
     loop {
         if !executor.halt.is_cancelled() {
-            running.extend(schedule.start_ready().into_iter().map(|place| executor.attempt(place)));
+            for (place, batch) in schedule.start_ready() {
+                running.push(executor.attempt(place, batch.map(|key| executor.dispatcher.expect(key))));
+            }
         }
         match running.next().await {
             Some((place, outcome)) => schedule.finish(place, outcome),
@@ -72,10 +74,10 @@ pub async fn apply(run: &Run<'_>) -> (Vec<Outcome>, Option<Halt>) {
 }
 
 impl Executor<'_> {
-    async fn attempt(&self, place: usize) -> (usize, Outcome) {
+    async fn attempt(&self, place: usize, expected: Option<DropGuard>) -> (usize, Outcome) {
         let step = &self.run.plan.steps[place];
         self.run.progress.started(step);
-        let outcome = match self.perform(step).await {
+        let outcome = match self.perform(step, expected).await {
             Ok(()) => Outcome::Done,
             Err(error) => self.outcome_of(error),
         };

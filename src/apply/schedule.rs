@@ -93,7 +93,7 @@ impl<'a> Schedule<'a> {
         let step = &self.executor.run.plan.steps[place];
         let slot = self.executor.batch_of(step).map_or(Slot::Step(place), Slot::Batch);
         self.slots.insert(place, slot.clone());
-        let can_wait = step.address.kind.lease.is_some() && !self.urgent.contains(&step.address.scope);
+        let can_wait = step.address.kind.writes.lease.is_some() && !self.urgent.contains(&step.address.scope);
         if let Some(members) = self.occupied.get_mut(&slot).filter(|_| !can_wait) {
             *members += 1;
             return self.joining.push(place);
@@ -106,7 +106,8 @@ impl<'a> Schedule<'a> {
         members.push(place);
     }
 
-    pub fn start_ready(&mut self) -> Vec<usize> {
+    /// The steps that start now, each with the batch that it belongs to.
+    pub fn start_ready(&mut self) -> Vec<(usize, Option<BatchKey>)> {
         let mut starting = std::mem::take(&mut self.joining);
         while self.occupied.len() < self.executor.run.parallel.max(1)
             && let Some((_, slot)) = self.queue.pop_first()
@@ -115,7 +116,11 @@ impl<'a> Schedule<'a> {
             *self.occupied.entry(slot).or_default() += members.len();
             starting.extend(members);
         }
-        starting
+        let batch = |place: usize| match self.slots.get(&place) {
+            Some(Slot::Batch(key)) => Some(key.clone()),
+            _ => None,
+        };
+        starting.into_iter().map(|place| (place, batch(place))).collect()
     }
 
     pub fn finish(&mut self, place: usize, outcome: Outcome) {

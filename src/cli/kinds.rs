@@ -1,7 +1,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{Context, Exit};
-use crate::model::Kind;
+use crate::model::{Kind, Rule};
 use crate::report::json::FORMAT;
 use crate::report::style::{BOLD, paint, paragraph};
 
@@ -12,19 +12,19 @@ pub struct Args {}
 
 pub fn run(cx: &Context) -> Exit {
     let text = |kind: Kind| {
-        let needs = if kind.permissions.is_empty() { "" } else { "\nNeeds: " };
-        let about = format!("{}{needs}{}", kind.summary, kind.permissions);
+        let needs = if kind.docs.permissions.is_empty() { "" } else { "\nNeeds: " };
+        let about = format!("{}{needs}{}", kind.docs.summary, kind.docs.permissions);
         format!("{}\n{}", paint(BOLD, kind), paragraph(&about, 4, cx.width()))
     };
     let kinds = Kind::all().map(|kind| {
         json!({
             "name": kind.name,
-            "summary": kind.summary,
-            "example": kind.example,
-            "replaced_by": kind.replaces,
-            "holds_data": kind.holds_data,
-            "kept": kind.kept,
-            "permissions": kind.permissions,
+            "summary": kind.docs.summary,
+            "example": kind.docs.example,
+            "replaced_by": Vec::from_iter(kind.fields_that(Rule::Replaces)),
+            "holds_data": kind.holds_data(),
+            "kept": kind.kept(),
+            "permissions": kind.docs.permissions,
         })
     });
     cx.result(

@@ -34,10 +34,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use url::Url;
-
 use context::Context;
 pub use exit::Exit;
+use url::Url;
 
 use crate::run::Failure;
 

@@ -11,5 +11,5 @@ pub fn run(cx: &Context) -> Exit {
 }
 
 pub fn text() -> String {
-    format!("{:#}\n", crate::declaration::schema())
+    format!("{:#}\n", crate::kinds::schema())
 }

@@ -1,9 +1,10 @@
 //! What a project expects to exist before its first apply, for the sandbox to start with.
 
-use crate::declaration::{Body, Issuer, Part, Project, Reference, Request, Scope, Text};
-use crate::model::assembly::{FILE_ASSETS, FileAsset, ImageAsset};
-use crate::model::kinds::issuer::{KEY, KEY_ID, KEY_NAME};
-use crate::model::{Desired, Missing, Resource, ScopeName};
+use crate::declaration::{Body, Part, Reference, Text};
+use crate::kinds::aws::{self, FILE_ASSETS, FileAsset, IMAGE, PLACE, STACK};
+use crate::kinds::issuer::{Issuer, KEY, KEY_ID, KEY_NAME, Request};
+use crate::kinds::{Project, Scope};
+use crate::model::{Desired, Resource, ScopeName};
 use crate::sandbox::seed::{
     ANY, AWS_ACCOUNT, ID, ImageSeed, IssuerSeed, ListSeed, NAME, RouteSeed, Seed, literal,
 };
@@ -21,8 +22,12 @@ pub fn seed(project: &Project, desired: &Desired) -> Seed {
         add_coolify(&mut seed, desired, scope);
         add_aws(&mut seed, scope);
     }
-    for resource in desired.resources.values().filter(|resource| resource.address.kind.provider() == "aws") {
-        add_aws_resource(&mut seed, resource);
+    for resource in desired.resources.values() {
+        if resource.address.kind.is(&IMAGE) {
+            add_image(&mut seed, resource);
+        } else if resource.address.kind.is(&STACK) {
+            add_assets(&mut seed, resource);
+        }
     }
     seed
 }
@@ -67,26 +72,32 @@ fn add_aws(seed: &mut Seed, scope: &Scope) {
     }
 }
 
-/// An image, or what bootstrapping and publishing would have made for a CDK stack.
-fn add_aws_resource(seed: &mut Seed, resource: &Resource) {
-    let fields = resource.eval(None, &|_| Err(Missing::Unknown)).known;
-    let text = |name| fields.optional_text(name).map(str::to_owned);
-    seed.ecr_images.extend(text("repository").map(|repository| ImageSeed {
+fn add_image(seed: &mut Seed, resource: &Resource) {
+    let fields = resource.constants::<aws::ImageKind>();
+    let text = |field| fields.get(field).map(str::to_owned);
+    seed.ecr_images.extend(text(IMAGE.repository).map(|repository| ImageSeed {
         repository,
-        tag: text("tag"),
-        digest: text("digest"),
+        tag: text(IMAGE.wanted_tag),
+        digest: text(IMAGE.wanted_digest),
     }));
-    if fields.get("cdk.bootstrapped_by").is_some() {
+}
+
+/// What bootstrapping and publishing would have made for a CDK stack.
+fn add_assets(seed: &mut Seed, resource: &Resource) {
+    let fields = resource.constants::<aws::StackKind>();
+    let text = |field| fields.get(field).map(str::to_owned);
+    if fields.has(STACK.bootstrapped_by) {
         return;
     }
-    let role = fields.optional_text("role").and_then(|role| role.split(':').nth(4)).map(str::to_owned);
-    let account = text("cdk.account").or(role).or(seed.aws_account.clone()).unwrap_or(AWS_ACCOUNT.to_owned());
-    let region = fields.optional_text("region").unwrap_or("us-east-1");
+    let role = fields.get(PLACE.role).and_then(|role| role.split(':').nth(4)).map(str::to_owned);
+    let account =
+        text(STACK.cdk_account).or(role).or(seed.aws_account.clone()).unwrap_or(AWS_ACCOUNT.to_owned());
+    let region = fields.get(PLACE.region).unwrap_or("us-east-1");
     let fill = |name: &str| name.replace("${AWS::AccountId}", &account).replace("${AWS::Region}", region);
     let files = resource.attachments.get(FILE_ASSETS).and_then(|listed| serde_json::from_slice(listed).ok());
     let files: Vec<FileAsset> = files.unwrap_or_default();
-    let images: Vec<ImageAsset> = fields.parse("cdk.images").unwrap_or_default();
-    seed.ssm_parameters.extend(text("cdk.bootstrap_parameter"));
+    let images = fields.get(STACK.images).unwrap_or_default();
+    seed.ssm_parameters.extend(text(STACK.bootstrap_parameter));
     seed.s3_buckets.extend(files.iter().map(|file| fill(&file.bucket)));
     seed.ecr_images.extend(images.into_iter().map(|image| ImageSeed {
         repository: fill(&image.repository),
@@ -119,7 +130,7 @@ fn service(desired: &Desired, name: &str, issuer: &Issuer) -> IssuerSeed {
     IssuerSeed {
         name: name.to_owned(),
         host,
-        hosted: keys.any(|key| key.fields.contains_key("health")),
+        hosted: keys.any(|key| key.field_of(&KEY, KEY.health).is_some()),
         headers: issuer.headers.keys().cloned().collect(),
         mint: route(&mint.request, mint.body.as_ref()),
         update: issuer.update.as_ref().map(|update| route(&update.request, update.body.as_ref())),

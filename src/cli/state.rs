@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value as Json, json};
 
 use super::{Context, Exit};
-use crate::declaration::S3Url;
+use crate::kinds::S3Url;
 use crate::model::{Address, Error, Fields, Record, Records, ScopeName};
 use crate::report::json::FORMAT;
 use crate::report::style::{BOLD, clean, count, paint, paragraph, table};

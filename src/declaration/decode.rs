@@ -337,4 +337,4 @@ macro_rules! schema_as {
         }
     };
 }
-pub(super) use schema_as;
+pub(crate) use schema_as;

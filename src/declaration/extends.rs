@@ -33,7 +33,7 @@ impl Documents {
     /// `None` if the file, or one that it extends, cannot be read: half a scope would only cause false errors.
     pub fn read(&mut self, path: &Path, named_at: &Span, cx: &mut Context) -> Option<Document> {
         let source = cx.files.source(path, named_at).map_err(|error| cx.report(*error)).ok()?;
-        let (root, diagnostics) = yaml::parse(&source, yaml::Dialect::Declaration);
+        let yaml::Parsed { root, diagnostics, .. } = yaml::parse(&source, yaml::Dialect::Declaration);
         diagnostics.into_iter().for_each(|diagnostic| cx.report(diagnostic));
         let mut root = root?;
         if !matches!(root.kind, Kind::Map(_)) {

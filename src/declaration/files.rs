@@ -1,16 +1,17 @@
 //! Reading from disk: size limits, encodings, and the files and folders that a declaration names.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use serde_json::json;
 
-use super::cloudformation::Parsed;
 use super::decode::{Context, Decode, schema_as};
 use super::limits;
 use super::node::Node;
@@ -25,7 +26,7 @@ impl<T: Clone> PerFile<T> {
     }
 
     pub fn get(&self, path: &Path, make: impl FnOnce() -> T) -> T {
-        let mut cells = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cells = self.0.lock();
         let cell = Arc::clone(cells.entry(path.to_owned()).or_default());
         drop(cells);
         cell.get_or_init(make).clone()
@@ -36,7 +37,7 @@ impl<T: Clone> PerFile<T> {
 pub struct Files {
     root: PathBuf,
     loaded: PerFile<Result<Arc<[u8]>, Arc<io::Error>>>,
-    pub templates: PerFile<Parsed>,
+    parsed: PerFile<Arc<dyn Any + Send + Sync>>,
     /// Of all that has been read and kept, in any thread.
     pub weight: AtomicUsize,
 }
@@ -46,9 +47,14 @@ impl Files {
         Self {
             root: root.to_owned(),
             loaded: PerFile::new(),
-            templates: PerFile::new(),
+            parsed: PerFile::new(),
             weight: AtomicUsize::new(0),
         }
+    }
+
+    /// What `parse` makes of the file. It runs once, however many orgs name the file.
+    pub fn parsed<T: Clone + Send + Sync + 'static>(&self, path: &Path, parse: impl Fn() -> T) -> T {
+        self.parsed.get(path, || Arc::new(parse())).downcast_ref().cloned().unwrap_or_else(parse)
     }
 
     /// A path as messages show it: relative to the project, with `..` folded away.
@@ -156,7 +162,7 @@ impl LocalFile {
     }
 
     /// The text, for spans to point into.
-    pub(super) fn source(&self) -> Result<Arc<SourceFile>, Box<Diagnostic>> {
+    pub fn source(&self) -> Result<Arc<SourceFile>, Box<Diagnostic>> {
         let text = self.text().ok_or_else(|| not_text(&self.name, &self.span))?;
         Ok(Arc::new(SourceFile { name: self.name.clone(), path: self.path.clone(), text }))
     }

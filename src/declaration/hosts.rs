@@ -96,12 +96,12 @@ impl RecordName {
         }
     }
 
-    pub(super) fn is_outside(&self, domain: &str) -> bool {
+    pub fn is_outside(&self, domain: &str) -> bool {
         self.rooted && !self.ends_in(domain)
     }
 
     /// Whether it reads as a full name in some other domain, as `www.acme.com` does in `acme.example`.
-    pub(super) fn looks_foreign(&self, domain: &str) -> bool {
+    pub fn looks_foreign(&self, domain: &str) -> bool {
         let Some((rest, last)) = self.name.rsplit_once('.') else { return false };
         let is_top_level =
             ["com", "net", "org", "edu", "gov"].contains(&last) || domain.rsplit('.').next() == Some(last);

@@ -13,3 +13,5 @@ pub const DEPTH: usize = 32;
 pub const EXPANDED_BYTES: usize = 32 * MIB;
 /// What all scopes together may grow to, with the files that they extend or mount. References may copy as much again.
 pub const PROJECT_BYTES: usize = 96 * MIB;
+/// The levels of lists and maps in a CloudFormation template.
+pub const TEMPLATE_DEPTH: usize = 64;

@@ -48,7 +48,8 @@ impl VarOverride {
             Kind::List(_) | Kind::Map(_) => {
                 let path = declared.span.folder().map(|folder| folder.join("--var")).unwrap_or_default();
                 let source = Arc::new(SourceFile { name: format!("--var {}", self.target()), path, text });
-                let (node, diagnostics) = yaml::parse(&source, yaml::Dialect::Declaration);
+                let yaml::Parsed { root: node, diagnostics, .. } =
+                    yaml::parse(&source, yaml::Dialect::Declaration);
                 diagnostics.into_iter().for_each(|diagnostic| cx.report(diagnostic));
                 node.map_or(Kind::Invalid, |node| node.kind)
             }

@@ -215,7 +215,7 @@ macro_rules! records {
         }
 
         impl $name {
-            pub(in $crate::declaration) const FIELDS: &[&str] = &[$($crate::declaration::record::written(stringify!($field))),*];
+            pub const FIELDS: &[&str] = &[$($crate::declaration::record::written(stringify!($field))),*];
         }
 
         impl $crate::declaration::decode::Decode for $name {
@@ -237,7 +237,7 @@ macro_rules! records {
         }
     )*};
 }
-pub(super) use records;
+pub(crate) use records;
 
 /// Declares enums whose variants are written as words, in any letter case. Other words may follow a `|`.
 macro_rules! choices {
@@ -272,4 +272,4 @@ macro_rules! choices {
         }
     )*};
 }
-pub(super) use choices;
+pub(crate) use choices;

@@ -5,13 +5,11 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
-use super::sections::{Platform, Sections};
-
 /// Matches a string with a reference in it.
 const REFERENCE: &str = r"\$\{";
 
 /// One schema for platform files, org files and the partial files that they extend.
-pub fn schema() -> Value {
+pub fn of<Platform: JsonSchema, Sections: JsonSchema>() -> Value {
     let mut schema = generate::<Sections>();
     let platform = generate::<Platform>().get_mut("properties").map(Value::take).unwrap_or_default();
     add_properties(&mut schema, platform);

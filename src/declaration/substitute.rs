@@ -216,7 +216,9 @@ impl Substitution<'_, '_> {
             }
             return false;
         }
-        yaml::check_depth(depth + value.depth(), span).map_err(|error| self.cx.report(*error)).is_ok()
+        yaml::check_depth(depth + value.depth(), yaml::Dialect::Declaration, span)
+            .map_err(|error| self.cx.report(*error))
+            .is_ok()
     }
 
     /// Here and below, `None` means that the cause has been reported.

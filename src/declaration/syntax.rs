@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde_saphyr::granit_parser::{ErrorKind, ScanError};
 
-use super::limits;
 use crate::model::{Diagnostic, SourceFile, Span};
 
 pub const CURLY_QUOTES: [char; 6] = ['“', '”', '„', '‘', '’', '‚'];
@@ -37,11 +36,11 @@ pub fn no_break_space(span: &Span) -> Diagnostic {
         .hint("type an ordinary space in its place; text copied from a web page often has these")
 }
 
-pub fn too_deep(span: &Span) -> Diagnostic {
-    Diagnostic::error(format!("this is nested more than {} levels deep", limits::DEPTH)).at(span)
+pub fn too_deep(deepest: usize, span: &Span) -> Diagnostic {
+    Diagnostic::error(format!("this is nested more than {deepest} levels deep")).at(span)
 }
 
-pub fn explain(error: &ScanError, source: &Arc<SourceFile>) -> Diagnostic {
+pub fn explain(error: &ScanError, source: &Arc<SourceFile>, deepest: usize) -> Diagnostic {
     let text = source.text.as_str();
     // An error at the end of the file is shown on its last character.
     let last = text.trim_end().len().saturating_sub(1);
@@ -88,7 +87,7 @@ pub fn explain(error: &ScanError, source: &Arc<SourceFile>) -> Diagnostic {
             let tab = after.find('\t').map(|at| Span::new(source, offset + at..offset + at + 1));
             tabs(&tab.unwrap_or(here))
         }
-        ErrorKind::RecursionLimitExceeded => too_deep(&here),
+        ErrorKind::RecursionLimitExceeded => too_deep(deepest, &here),
         ErrorKind::UnexpectedCharacter { character: '@' } => quote(&here, "a leading `@`", "\"@\""),
         ErrorKind::MissingAnchorOrAliasName if after.starts_with('*') => {
             quote(&here, "a leading `*`", "\"*\"")

@@ -72,7 +72,7 @@ impl Text {
             .sum()
     }
 
-    pub(super) fn push_literal(&mut self, text: &str) {
+    pub fn push_literal(&mut self, text: &str) {
         match self.parts.last_mut() {
             Some(Part::Literal(last)) => last.push_str(text),
             _ if text.is_empty() => {}
@@ -80,7 +80,7 @@ impl Text {
         }
     }
 
-    pub(super) fn extend(&mut self, other: Self) {
+    pub fn extend(&mut self, other: Self) {
         for part in other.parts {
             match part {
                 Part::Literal(literal) => self.push_literal(&literal),
@@ -90,7 +90,7 @@ impl Text {
     }
 
     /// Splits a string that was written at `span` into its parts, or gives every malformed reference.
-    pub(super) fn parse(written: &str, span: &Span) -> Result<Self, Vec<Diagnostic>> {
+    pub fn parse(written: &str, span: &Span) -> Result<Self, Vec<Diagnostic>> {
         const ESCAPE: &str = "a reference looks like `${apps.web.url}`; write `$${` for a literal `${`";
         let mut text = Self::literal("", span);
         let mut errors = Vec::new();

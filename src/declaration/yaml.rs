@@ -15,12 +15,26 @@ pub enum Dialect {
     Declaration,
     /// A compose file, whose tags only mean something where several are merged.
     Compose,
-    /// Another tool's file, whose tags and wording are not ours to refuse.
-    Foreign,
+    /// A CloudFormation template, in which a tag such as `!Ref` is short for a map with one key.
+    Template,
 }
 
-/// Reads the one document of a file. There is no node if the file could not be read to its end.
-pub fn parse(source: &Arc<SourceFile>, dialect: Dialect) -> (Option<Node>, Vec<Diagnostic>) {
+impl Dialect {
+    fn deepest(self) -> usize {
+        if self == Self::Template { limits::TEMPLATE_DEPTH } else { limits::DEPTH }
+    }
+}
+
+pub struct Parsed {
+    /// There is none if the file could not be read to its end.
+    pub root: Option<Node>,
+    pub diagnostics: Vec<Diagnostic>,
+    /// The file has an alias, a merge key or an empty document, which not every reader of YAML takes.
+    pub has_shortcuts: bool,
+}
+
+/// Reads the one document of a file.
+pub fn parse(source: &Arc<SourceFile>, dialect: Dialect) -> Parsed {
     let mut options = granit::Options::default();
     options.set_emit_comments(false);
     let mut reader = Reader {
@@ -29,10 +43,11 @@ pub fn parse(source: &Arc<SourceFile>, dialect: Dialect) -> (Option<Node>, Vec<D
         dialect,
         anchors: HashMap::new(),
         weight: 0,
+        has_shortcuts: false,
         diagnostics: Vec::new(),
     };
     let root = reader.document().map_err(|error| reader.diagnostics.push(*error)).ok();
-    (root, reader.diagnostics)
+    Parsed { root, diagnostics: reader.diagnostics, has_shortcuts: reader.has_shortcuts }
 }
 
 type Read<T> = Result<T, Box<Diagnostic>>;
@@ -44,6 +59,7 @@ struct Reader<'a> {
     anchors: HashMap<usize, Node>,
     /// Of all the copies that anchors and aliases have made.
     weight: usize,
+    has_shortcuts: bool,
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -53,7 +69,7 @@ impl<'a> Reader<'a> {
             Some(Ok((event, span))) => {
                 Ok((event, Span::new(self.source, span.byte_range().unwrap_or_default())))
             }
-            Some(Err(error)) => Err(syntax::explain(&error, self.source).into()),
+            Some(Err(error)) => Err(syntax::explain(&error, self.source, self.dialect.deepest()).into()),
             None => {
                 Err(Diagnostic::error("the file ends too early").at(&Span::whole_file(self.source)).into())
             }
@@ -67,7 +83,7 @@ impl<'a> Reader<'a> {
             match self.next()? {
                 (Event::StreamEnd { .. }, _) => break,
                 (event, span) if event.is_node() => match self.node(event, span, 0)? {
-                    node if node.is_null() => {}
+                    node if node.is_null() => self.has_shortcuts = true,
                     node if root.is_none() => root = Some(node),
                     node => {
                         let error = Diagnostic::error("this file has a second YAML document").at(&node.span);
@@ -83,9 +99,15 @@ impl<'a> Reader<'a> {
     }
 
     fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Read<Node> {
-        check_depth(depth, &span)?;
+        check_depth(depth, self.dialect, &span)?;
         let (anchor, sound_tag) = (event.anchor_id(), self.check_tag(event.tag(), &span));
-        let is_string = event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+        let is_template = self.dialect == Dialect::Template;
+        let is_string = event.tag().is_some_and(|tag| is_template || tag.is_yaml_core_schema_tag("str"));
+        let function =
+            event.tag().filter(|tag| is_template && tag.is_custom()).map(|tag| match tag.suffix() {
+                name @ ("Ref" | "Condition") => name.to_owned(),
+                name => format!("Fn::{name}"),
+            });
         let mut node = match event {
             Event::Scalar { value, style, .. } => {
                 let plain = matches!(style, ScalarStyle::Plain { .. }) && !is_string;
@@ -99,6 +121,10 @@ impl<'a> Reader<'a> {
         if !sound_tag {
             node.kind = Kind::Invalid;
         }
+        if let Some(key) = function {
+            let span = node.span.clone();
+            node = Node { kind: Kind::Map(vec![Pair { key, key_span: span.clone(), value: node }]), span };
+        }
         if let Some(anchor) = anchor {
             self.charge(node.weight(), &node.span)?;
             self.anchors.insert(anchor, node.clone());
@@ -107,7 +133,7 @@ impl<'a> Reader<'a> {
     }
 
     fn check_tag(&mut self, tag: Option<&Tag>, span: &Span) -> bool {
-        let Some(tag) = tag.filter(|tag| self.dialect != Dialect::Foreign && tag.is_custom()) else {
+        let Some(tag) = tag.filter(|tag| self.dialect != Dialect::Template && tag.is_custom()) else {
             return true;
         };
         let error = Diagnostic::error(format!("the YAML tag `{}` is not supported", tag.original())).at(span);
@@ -141,7 +167,8 @@ impl<'a> Reader<'a> {
                 .into());
         };
         self.charge(node.weight(), span)?;
-        check_depth(depth + node.depth(), span)?;
+        check_depth(depth + node.depth(), self.dialect, span)?;
+        self.has_shortcuts = true;
         if node.as_str().is_none() {
             node.span = span.clone();
         }
@@ -186,9 +213,12 @@ impl<'a> Reader<'a> {
             let text = match key.kind {
                 Kind::Scalar { text, plain: true } if text == "<<" => {
                     self.merge(value, &mut merged);
+                    self.has_shortcuts = true;
                     continue;
                 }
-                Kind::Scalar { text, .. } if text.contains(syntax::NO_BREAK) => {
+                Kind::Scalar { text, .. }
+                    if text.contains(syntax::NO_BREAK) && self.dialect != Dialect::Template =>
+                {
                     self.diagnostics.push(syntax::no_break_space(&key.span));
                     continue;
                 }
@@ -246,9 +276,9 @@ pub fn drop_repeats(pairs: &mut Vec<Pair>) -> Vec<Diagnostic> {
     errors
 }
 
-pub fn check_depth(depth: usize, span: &Span) -> Read<()> {
-    if depth > limits::DEPTH {
-        return Err(syntax::too_deep(span).into());
+pub fn check_depth(depth: usize, dialect: Dialect, span: &Span) -> Read<()> {
+    if depth > dialect.deepest() {
+        return Err(syntax::too_deep(dialect.deepest(), span).into());
     }
     Ok(())
 }

@@ -18,7 +18,7 @@ pub struct Quota {
 pub struct Limiter {
     quotas: Vec<Quota>,
     sent: Mutex<VecDeque<Instant>>,
-    paused_until: std::sync::Mutex<Instant>,
+    paused_until: parking_lot::Mutex<Instant>,
 }
 
 /// The vendor counts a request on arrival, which may be later for the first than for the last.
@@ -28,7 +28,7 @@ const NOTICEABLE: Duration = Duration::from_secs(5);
 
 impl Limiter {
     pub fn new(quotas: Vec<Quota>) -> Self {
-        Self { quotas, sent: Mutex::default(), paused_until: std::sync::Mutex::new(Instant::now()) }
+        Self { quotas, sent: Mutex::default(), paused_until: parking_lot::Mutex::new(Instant::now()) }
     }
 
     pub async fn admit(&self, vendor: &str) {
@@ -38,7 +38,7 @@ impl Limiter {
                 let oldest = sent.get(sent.len().checked_sub(quota.requests)?)?;
                 Some(*oldest + quota.window + SLACK)
             };
-            let paused_until = self.paused_until.lock().map_or_else(|_| Instant::now(), |until| *until);
+            let paused_until = *self.paused_until.lock();
             let ready = self.quotas.iter().filter_map(free_at).fold(paused_until, Instant::max);
             let wait = ready.saturating_duration_since(Instant::now());
             if wait.is_zero() {
@@ -57,8 +57,7 @@ impl Limiter {
 
     /// Holds back every request, since the quota is shared by all of them.
     pub fn pause(&self, wait: Duration) {
-        if let Ok(mut until) = self.paused_until.lock() {
-            *until = (*until).max(Instant::now() + wait);
-        }
+        let mut until = self.paused_until.lock();
+        *until = (*until).max(Instant::now() + wait);
     }
 }

@@ -5,11 +5,14 @@ mod network;
 mod watch;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::{Bytes, BytesMut};
+pub use limiter::{Limiter, Quota};
+pub use network::Network;
+use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER};
 pub use reqwest::{Method, RequestBuilder};
@@ -17,11 +20,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use url::{Origin, Url};
-
 use watch::Watch;
-
-pub use limiter::{Limiter, Quota};
-pub use network::Network;
 
 pub const LARGEST_REPLY: usize = 64 << 20;
 const IN_FLIGHT: usize = 64;
@@ -166,13 +165,7 @@ impl Http {
         // A caller with a loop of its own expects silence, and must get through when it ends.
         let watch = match resend {
             Resend::ByCaller => Arc::default(),
-            _ => self
-                .watches
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .entry(url.origin())
-                .or_default()
-                .clone(),
+            _ => self.watches.lock().entry(url.origin()).or_default().clone(),
         };
         loop {
             let whole = self.network.timeout();

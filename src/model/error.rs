@@ -27,6 +27,9 @@ pub enum Fault {
     Exists,
     /// A timeout, a 5xx or a lost reply. The executor looks, then tries again.
     Unknown,
+    /// A delete was answered with a success that says nothing, so only a read can tell. No driver returns this
+    /// to the engine.
+    Unconfirmed,
     /// Nothing was done, because the step cannot succeed yet.
     Blocked,
     /// Blocked, for want of nothing but consent to a loss of data.

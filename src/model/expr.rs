@@ -28,20 +28,6 @@ impl Ref {
     }
 }
 
-impl Address {
-    pub fn id(&self) -> Ref {
-        self.output(ID)
-    }
-
-    pub fn output(&self, name: &str) -> Ref {
-        Ref { address: self.clone(), output: name.to_owned(), sensitive: false }
-    }
-
-    pub fn secret(&self, name: &str) -> Ref {
-        Ref { sensitive: true, ..self.output(name) }
-    }
-}
-
 #[derive(Debug, Clone)]
 pub enum Expr {
     Value(Value),

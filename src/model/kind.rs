@@ -5,11 +5,10 @@ use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
 
-use super::{Address, Block, Fields, Record, kinds};
+use super::{Address, Block, Fields, Record, Releasable, kind};
+use crate::kinds::ALL;
 
-/// Names of fields. A trailing `*` matches any rest, as in `env.*`.
-pub type FieldNames = &'static [&'static str];
-
+/// Whether any pattern names the field. A trailing `*` matches any rest, as in `env.*`.
 pub fn names_field(patterns: &[impl AsRef<str>], field: &str) -> bool {
     patterns.iter().map(AsRef::as_ref).any(|pattern| match pattern.strip_suffix('*') {
         Some(prefix) => field.starts_with(prefix),
@@ -22,58 +21,99 @@ pub fn is_under(path: &str, root: &str) -> bool {
     path.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
-#[derive(Debug)]
 pub struct Description {
     /// `<provider>.<noun>`, as it stands in addresses.
     pub name: &'static str,
-    /// For the manual: what it is, an example of an address's last part, and what the token needs.
-    pub summary: &'static str,
-    pub example: &'static str,
-    pub permissions: &'static str,
+    pub docs: Docs,
+    /// Each field's name with its rules. A name that ends in a dot stands for a family.
+    pub fields: &'static [(&'static str, &'static [Rule])],
     pub role: Role,
-    /// The fields that say where to look for the object: the id of what holds it, its name.
-    /// A read waits until they are known, and the object counts as absent where they cannot be.
-    pub locators: FieldNames,
-    /// The fields that cannot change in place.
-    pub replaces: FieldNames,
-    /// The fields that the vendor does not give back, which are compared with state instead.
-    pub unreadable: FieldNames,
-    /// The fields that only guide a read or a create, and are never compared with what exists.
-    pub uncompared: FieldNames,
-    /// The fields whose change needs no new deployment of what this feeds.
-    pub inert: FieldNames,
-    /// The fields whose change may change any output but the id.
-    pub outputs_follow: FieldNames,
-    /// What one runs is recorded in releases.
-    pub runs_code: bool,
-    /// The fields that together say which code it runs. A resource may name more.
-    pub code: FieldNames,
-    /// Deleting or replacing one loses data.
-    pub holds_data: bool,
-    /// The same, but only for one that has any of these fields.
-    pub holds_data_with: FieldNames,
-    /// Only the vendor can tell whether an update loses data.
-    pub update_may_lose_data: bool,
-    /// Why one is never deleted, unless with its parent. Such a kind is also adopted without being asked.
-    pub kept: Option<&'static str>,
-    /// A replacement is created, and its users moved to it, before the old one goes. Keys always are.
-    pub create_first: bool,
-    /// A new one may be meant in place of one that leaves its scope, which then stays until the new one works.
-    pub succeeds: bool,
-    /// A create can delete others of ours in the same request: those in its way, and those that leave and
-    /// agree with it on these fields.
-    pub displaces: Option<FieldNames>,
-    /// The vendor only queues a deletion, so one that is still there may be about to go.
-    pub deletes_later: bool,
-    /// Writing one interrupts what other steps talk to, so they all wait for it.
-    pub runs_first: bool,
+    pub end: End,
+    pub takeover: Takeover,
+    pub writes: Writes,
+    pub release: &'static dyn Releasable,
+}
+
+/// What the manual and `orgform kinds` say about a kind.
+pub struct Docs {
+    pub summary: &'static str,
+    /// The last part of an address.
+    pub example: &'static str,
+    /// What the credential must be allowed to do.
+    pub permissions: &'static str,
+}
+
+/// What a field means to the engine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Rule {
+    /// The field says where to look for the object, as its name or its parent's id does. A read waits until
+    /// it is known, and the object counts as absent where it cannot be.
+    Locates,
+    /// The field cannot change in place.
+    Replaces,
+    /// The vendor does not give the field back, so it is compared with state.
+    Unreadable,
+    /// The field only guides a read or a create, and is never compared.
+    Uncompared,
+    /// A change of the field needs no new deployment.
+    Inert,
+    /// A change of the field may change any output but the id.
+    MovesOutputs,
+    /// The fields with this rule say together which code runs.
+    Code,
+    /// An object that has the field holds data.
+    MeansData,
+    /// Steps that are ready and agree on the field reach the driver together.
+    Batches,
+    /// A create deletes, in the same request, those of ours that leave and agree with it on all such fields.
+    Displaces,
+}
+
+/// What becomes of an object that is no longer declared.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    Deleted,
+    /// Deleting or replacing the object needs consent.
+    LosesData,
+    /// The object stays for this reason, unless its parent goes. Such a kind is also adopted without being asked.
+    Kept(&'static str),
+}
+
+/// How a new object relates to an old one of its kind.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Takeover {
+    None,
+    /// A new object may be meant in place of one that leaves its scope, which then stays until the new one works.
+    Succeeds,
+    /// The same, and a replacement too is created before the old object goes.
+    Overlaps,
+}
+
+/// How the vendor treats a write.
+pub struct Writes {
+    pub repeat: Repeat,
     /// Finds what the vendor cannot take among the fields that are known, even where nothing can be read yet.
     pub vet: fn(&Address, &Fields) -> Result<(), Block>,
-    pub repeat: Repeat,
-    /// Ready steps that agree on this field reach the driver together, one batch at a time.
-    pub batch_by: Option<&'static str>,
+    /// Only the vendor can tell whether an update loses data.
+    pub may_lose_data: bool,
+    /// The vendor only queues a deletion, so an object that is still there may be about to go.
+    pub deletes_later: bool,
+    /// A write interrupts what other steps talk to, so they all wait for it.
+    pub runs_first: bool,
     /// A project-wide lease to hold during each write.
     pub lease: Option<&'static str>,
+}
+
+impl Writes {
+    pub const DUPLICATING: Self = Self {
+        repeat: Repeat::Duplicates,
+        vet: |_, _| Ok(()),
+        may_lose_data: false,
+        deletes_later: false,
+        runs_first: false,
+        lease: None,
+    };
+    pub const UNIQUE: Self = Self { repeat: Repeat::Refused, ..Self::DUPLICATING };
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -103,42 +143,57 @@ pub enum Repeat {
 }
 
 impl Description {
-    /// The base of every description: `Description { name: …, ..Description::OBJECT }`.
+    /// What a kind is unless it says otherwise.
     pub const OBJECT: Self = Self {
         name: "",
-        summary: "",
-        example: "",
-        permissions: "",
+        docs: Docs { summary: "", example: "", permissions: "" },
+        fields: &[],
         role: Role::Object,
-        locators: &[],
-        replaces: &[],
-        unreadable: &[],
-        uncompared: &[],
-        inert: &[],
-        outputs_follow: &[],
-        runs_code: false,
-        code: &[],
-        holds_data: false,
-        holds_data_with: &[],
-        update_may_lose_data: false,
-        kept: None,
-        create_first: false,
-        succeeds: false,
-        displaces: None,
-        deletes_later: false,
-        runs_first: false,
-        vet: |_, _| Ok(()),
-        repeat: Repeat::Duplicates,
-        batch_by: None,
-        lease: None,
+        end: End::Deleted,
+        takeover: Takeover::None,
+        writes: Writes::DUPLICATING,
+        release: &(),
     };
 
     pub fn provider(&self) -> &'static str {
         self.name.split_once('.').map_or(self.name, |(provider, _)| provider)
     }
 
+    /// The names of the fields that have the rule.
+    pub fn fields_that<'n>(&self, rule: Rule) -> impl Iterator<Item = &'n str> + Clone + use<'n> {
+        self.fields.iter().filter(move |(_, rules)| rules.contains(&rule)).map(|(name, _)| *name)
+    }
+
+    pub fn any_field(&self, rule: Rule) -> bool {
+        self.fields_that(rule).next().is_some()
+    }
+
+    pub fn field_is(&self, rule: Rule, field: &str) -> bool {
+        self.fields_that(rule).any(|name| name == field || name.ends_with('.') && field.starts_with(name))
+    }
+
     pub fn locates(&self, field: &str) -> bool {
-        names_field(self.locators, field)
+        self.field_is(Rule::Locates, field)
+    }
+
+    pub fn batch_field(&self) -> Option<&'static str> {
+        self.fields_that(Rule::Batches).next()
+    }
+
+    pub fn holds_data(&self) -> bool {
+        self.end == End::LosesData
+    }
+
+    /// Why an object is never deleted, if it is not.
+    pub fn kept(&self) -> Option<&'static str> {
+        if let End::Kept(reason) = self.end { Some(reason) } else { None }
+    }
+
+    /// Whether the end of the recorded object loses data. The record may be older than the kind's word on that.
+    pub fn loses_data(&self, record: &Record) -> bool {
+        record.holds_data
+            || self.holds_data()
+            || self.fields_that(Rule::MeansData).any(|field| record.fields.get(field).is_some())
     }
 
     /// Whether a create leaves something at a vendor that must be found again after a crash.
@@ -157,7 +212,7 @@ impl Kind {
     }
 
     pub fn all() -> impl Iterator<Item = Self> {
-        kinds::ALL.iter().copied().flatten().copied().map(Self)
+        ALL.iter().copied().flatten().copied().map(Self)
     }
 
     pub fn is(self, description: &Description) -> bool {
@@ -209,11 +264,14 @@ impl FromStr for Kind {
     }
 }
 
-impl Description {
-    /// Whether the end of the recorded object loses data. The record may be older than the kind's word on that.
-    pub fn loses_data(&self, record: &Record) -> bool {
-        record.holds_data
-            || self.holds_data
-            || self.holds_data_with.iter().any(|field| record.fields.get(field).is_some())
+kind! {
+    /// This is never a resource. It gives an address to what a plan says about a whole scope.
+    pub const SCOPE: ScopeKind = "orgform.scope" {
+        docs: Docs {
+            summary: "A whole scope, where all of it is blocked",
+            example: "acme",
+            permissions: "",
+        },
+        role: Role::Lookup,
     }
 }

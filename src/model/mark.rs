@@ -50,7 +50,9 @@ impl Mark {
     /// spaces and `= / . _ -`.
     pub fn text(&self, room: usize) -> String {
         let mut tail = String::new();
-        if let Some(token) = self.intent.as_ref().filter(|_| self.address.kind.repeat == Repeat::Duplicates) {
+        if let Some(token) =
+            self.intent.as_ref().filter(|_| self.address.kind.writes.repeat == Repeat::Duplicates)
+        {
             tail.extend([" ", INTENT, token.short()]);
         }
         if self.adopted {

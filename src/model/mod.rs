@@ -1,31 +1,50 @@
-//! The types that every other part shares.
+//! The types that every other part shares. They name no vendor.
 
 mod address;
-pub mod assembly;
 mod check;
+mod define;
 mod diagnostic;
 mod driver;
 mod encoding;
 mod error;
 mod expr;
+mod field;
 mod kind;
-pub mod kinds;
 mod mark;
 mod observation;
-mod ports;
 mod record;
+mod releasable;
 mod release;
 mod repair;
+mod request;
 mod resource;
 mod scope;
 mod secrecy;
-pub mod stores;
-pub mod template;
 mod value;
+mod values;
+mod waiting;
 
-pub use self::{address::*, check::*, driver::*, error::*, expr::*, kind::*, mark::*};
-pub use self::{observation::*, record::*, release::*, repair::*, resource::*, value::*};
+pub use define::{At, KindDef};
+pub(crate) use define::{group, kind};
 pub use diagnostic::{Diagnostic, SourceFile, Span, did_you_mean, is_obeyed, printable};
 pub use encoding::normalised_text;
-pub use ports::Published;
 pub use scope::{Names, ScopeName, is_dns_label};
+
+pub use self::address::*;
+pub use self::check::*;
+pub use self::driver::*;
+pub use self::error::*;
+pub use self::expr::*;
+pub use self::field::*;
+pub use self::kind::*;
+pub use self::mark::*;
+pub use self::observation::*;
+pub use self::record::*;
+pub use self::releasable::*;
+pub use self::release::*;
+pub use self::repair::*;
+pub use self::request::*;
+pub use self::resource::*;
+pub use self::value::*;
+pub use self::values::*;
+pub use self::waiting::*;

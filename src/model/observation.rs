@@ -3,23 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Block, Claim, Fields, RemoteId};
+use super::{AnyKind, Block, Claim, InFields, InNotes, InOutputs, Key, Owner, RemoteId, Shape, Values};
 
 /// One live object.
 #[derive(Debug, Clone)]
-pub struct Object {
+pub struct Object<K: Shape = AnyKind> {
     pub id: RemoteId,
     pub claim: Claim,
     /// The managed fields, locators included, spelt as the expansion spells them. Whatever is here
     /// and not desired is planned for removal.
-    pub fields: Fields,
+    pub fields: K::Of<InFields>,
     /// Fields that this object has but does not reveal, beyond those of its kind's description.
     pub hidden: BTreeSet<String>,
-    pub outputs: Fields,
+    pub outputs: K::Of<InOutputs>,
     /// Outputs that are not to be had yet. Whatever refers to one is blocked.
     pub withheld: BTreeMap<String, Block>,
     /// Laid over the record's notes.
-    pub notes: Fields,
+    pub notes: K::Of<InNotes>,
     pub condition: Condition,
     /// Why it could not be deleted now.
     pub undeletable: Option<Block>,
@@ -38,8 +38,8 @@ pub struct Loss {
 }
 
 impl Loss {
-    pub fn of(field: impl Into<String>, what: impl Into<String>) -> Self {
-        Self { field: field.into(), what: what.into(), certain: true }
+    pub fn of(field: impl Key<Set = InFields>, what: impl Into<String>) -> Self {
+        Self { field: field.name().to_owned(), what: what.into(), certain: true }
     }
 }
 
@@ -52,16 +52,16 @@ pub enum Condition {
     Defunct(String),
 }
 
-impl Object {
-    pub fn new(id: RemoteId, claim: Claim, fields: Fields) -> Self {
+impl<K: Owner> Object<K> {
+    pub fn new(id: RemoteId, claim: Claim, fields: Values<K>) -> Self {
         Self {
             id,
             claim,
             fields,
             hidden: BTreeSet::new(),
-            outputs: Fields::new(),
+            outputs: Values::new(),
             withheld: BTreeMap::new(),
-            notes: Fields::new(),
+            notes: Values::new(),
             condition: Condition::Sound,
             undeletable: None,
             losses: Vec::new(),
@@ -69,12 +69,22 @@ impl Object {
     }
 }
 
+impl<K: Shape> Object<K> {
+    pub fn recast<To: Shape>(self) -> Object<To> {
+        let Self { id, claim, fields, hidden, outputs, withheld, notes, condition, undeletable, losses } =
+            self;
+        let (fields, outputs, notes) =
+            (K::convert::<To, _>(fields), K::convert::<To, _>(outputs), K::convert::<To, _>(notes));
+        Object { id, claim, fields, hidden, outputs, withheld, notes, condition, undeletable, losses }
+    }
+}
+
 /// The answer to one probe. The driver does not decide which object is ours; the planner does.
-#[derive(Debug, Clone, Default)]
-pub struct Observation {
+#[derive(Debug, Clone)]
+pub struct Observation<K: Shape = AnyKind> {
     /// Every object that has the recorded id, bears the mark, or would be in a create's way.
     /// Empty means absent, so it must never stand for a read that failed.
-    pub objects: Vec<Object>,
+    pub objects: Vec<Object<K>>,
     pub obstacle: Option<Obstacle>,
     /// What only a person can do before the object is as declared. It is reported as blocked, and
     /// holds up no step.
@@ -108,9 +118,27 @@ pub enum Obstacle {
     Unreadable(Block),
 }
 
-impl Observation {
-    pub fn of(objects: impl IntoIterator<Item = Object>) -> Self {
-        Self { objects: objects.into_iter().collect(), ..Self::default() }
+impl<K: Shape> Default for Observation<K> {
+    fn default() -> Self {
+        Self::of([])
+    }
+}
+
+impl<K: Shape> Observation<K> {
+    pub fn of(objects: impl IntoIterator<Item = Object<K>>) -> Self {
+        let objects = objects.into_iter().collect();
+        Self { objects, obstacle: None, outstanding: None, warnings: Vec::new(), room: None }
+    }
+
+    pub fn recast<To: Shape>(self) -> Observation<To> {
+        let Self { objects, obstacle, outstanding, warnings, room } = self;
+        Observation {
+            objects: objects.into_iter().map(Object::recast).collect(),
+            obstacle,
+            outstanding,
+            warnings,
+            room,
+        }
     }
 
     pub fn unwritable(mut self, block: Block) -> Self {

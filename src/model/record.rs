@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Fields, ID, RemoteId, Token, Value};
+use super::{Address, AnyKind, Fields, ID, InFields, InNotes, InOutputs, RemoteId, Shape, Token, Value};
 
 pub type Records = BTreeMap<Address, Record>;
 
@@ -77,7 +77,7 @@ impl Edges {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Record {
+pub struct Record<K: Shape = AnyKind> {
     pub phase: Phase,
     /// When the phase was entered or the object last written.
     pub written_at: Timestamp,
@@ -93,17 +93,17 @@ pub struct Record {
     /// The address before a rename, until the object's mark has been rewritten.
     pub moved_from: Option<Address>,
     /// The fields as last written, or as about to be created.
-    pub fields: Fields,
+    pub fields: K::Of<InFields>,
     /// Fields whose update may or may not have reached the vendor.
     pub unsure: BTreeSet<String>,
-    pub outputs: Fields,
+    pub outputs: K::Of<InOutputs>,
     /// The driver's own memory. The engine does not look inside.
-    pub notes: Fields,
+    pub notes: K::Of<InNotes>,
     /// For a deployment: the digest of all that it put into effect. A write to any of that clears it.
     pub fingerprint: Option<Value>,
     pub edges: Edges,
     /// Earlier objects and duplicates that are still to be deleted.
-    pub retiring: Vec<Record>,
+    pub retiring: Vec<Record<K>>,
 }
 
 impl Record {
@@ -140,11 +140,38 @@ impl Record {
         }
         self == other && sealed(self).eq(sealed(other))
     }
+}
 
+impl<K: Shape> Record<K> {
     /// Takes in what a read or a write gave.
-    pub fn learn(&mut self, outputs: &Fields, notes: &Fields) {
-        self.outputs.succeed(outputs);
-        self.notes.overlay(notes);
+    pub fn learn(&mut self, outputs: &K::Of<InOutputs>, notes: &K::Of<InNotes>) {
+        let mut own_outputs = K::unwrap(std::mem::take(&mut self.outputs));
+        let mut own_notes = K::unwrap(std::mem::take(&mut self.notes));
+        own_outputs.succeed(&K::unwrap(outputs.clone()));
+        own_notes.overlay(&K::unwrap(notes.clone()));
+        (self.outputs, self.notes) = (K::wrap(own_outputs), K::wrap(own_notes));
+    }
+
+    /// The caller knows from the record's address which kind it is of.
+    pub fn recast<To: Shape>(self) -> Record<To> {
+        Record {
+            phase: self.phase,
+            written_at: self.written_at,
+            created_at: self.created_at,
+            id: self.id,
+            token: self.token,
+            abandoned: self.abandoned,
+            adopted: self.adopted,
+            holds_data: self.holds_data,
+            moved_from: self.moved_from,
+            fields: K::convert::<To, _>(self.fields),
+            unsure: self.unsure,
+            outputs: K::convert::<To, _>(self.outputs),
+            notes: K::convert::<To, _>(self.notes),
+            fingerprint: self.fingerprint,
+            edges: self.edges,
+            retiring: self.retiring.into_iter().map(Self::recast).collect(),
+        }
     }
 }
 

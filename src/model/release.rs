@@ -6,7 +6,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::kinds::coolify::PIN;
 use super::{Address, Expr};
 
 /// Values of the fields that say which code runs. None is ever sensitive, and null unsets a field.
@@ -90,7 +89,8 @@ impl DeclaredVersion {
 impl Hold {
     /// The fields to set. A held image never takes the pin of the declared one.
     pub fn imposed(&self) -> impl Iterator<Item = (String, Expr)> {
-        let unpinned = self.fields.contains_key("image").then(|| (PIN.to_owned(), Json::Null));
+        let pinning = self.address.kind.release.pinning().filter(|it| self.fields.contains_key(it.image));
+        let unpinned = pinning.map(|it| (it.pin.to_owned(), Json::Null));
         unpinned.into_iter().chain(self.fields.clone()).map(|(field, value)| (field, value.into()))
     }
 
@@ -99,7 +99,7 @@ impl Hold {
         let texts = self
             .fields
             .iter()
-            .filter(|(field, _)| *field != PIN)
+            .filter(|(field, _)| !self.address.kind.release.is_pin(field))
             .filter_map(|(field, value)| Some(format!("{field}: {}", value.as_str()?)));
         let release = self.release.map(|number| format!(" to release {number}")).unwrap_or_default();
         format!("held at `{}` by a rollback{release}", texts.collect::<Vec<_>>().join(", "))

@@ -1,21 +1,22 @@
 //! What the files ask for.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::{
-    Address, Edges, Expr, FieldNames, Fields, Lookup, Missing, Record, Ref, RemoteId, ScopeName, Span, Value,
-    names_field,
+    Address, AnyKind, At, Block, Edges, Expr, Field, Fields, Has, InFields, InOutputs, Input, Key, KindDef,
+    Lookup, Missing, Record, Ref, RemoteId, Rule, ScopeName, Span, Takeover, Value, Values, names_field,
 };
 
 /// Local files by name. A digest covers them only through a field that holds their hash.
 pub type Attachments = BTreeMap<String, Arc<[u8]>>;
 
 #[derive(Debug, Clone)]
-pub struct Resource {
+pub struct Resource<K = AnyKind> {
     pub address: Address,
     /// The declared field that this stands for, such as `apps.web.env.PORT`.
     pub declared: String,
@@ -27,7 +28,7 @@ pub struct Resource {
     /// Outputs that must be there before a write, though no field holds them.
     pub gates: Vec<Ref>,
     pub succeeds: Option<Box<Succession>>,
-    /// It starts as the kind's description has it.
+    /// A replacement is created before the old object goes.
     pub create_first: bool,
     /// The guards whose decision this one replaces. It is written only once all that is leaving them has left.
     pub overrides: Vec<Address>,
@@ -54,16 +55,20 @@ pub struct Resource {
     pub confined_to: Option<BTreeSet<String>>,
     /// For a deployment: it runs the code that runs now, though a branch may have moved on.
     pub keeps_code: bool,
+    /// While a resource is being described, its kind decides which fields it can be given.
+    pub typed: PhantomData<K>,
 }
 
 /// How a resource takes over from those of its kind that leave its scope. They stay until it works.
 #[derive(Debug, Clone, Default)]
 pub struct Succession {
-    /// The fields on which the two must agree.
-    pub sharing: FieldNames,
-    /// What it needs besides, in order to answer under its name. Its own deployments count anyway.
+    /// A field on which the old and the new resource must agree.
+    pub sharing: Option<&'static str>,
+    /// The other resources that the new one needs before it answers, such as a host's DNS record. Its own
+    /// deployments count without being listed.
     pub with: Vec<Address>,
-    /// The output without which it can be written, but leads nowhere.
+    /// An output that must be there before the new resource is of any use. A host's record can be written in
+    /// a pending zone, for example, but nobody reaches it until the zone is active.
     pub once: Option<Ref>,
 }
 
@@ -76,12 +81,14 @@ pub struct Readiness {
     pub deployment: Option<Address>,
 }
 
-impl Resource {
-    pub fn new(address: Address, declared: impl Into<String>, span: &Span) -> Self {
+impl<K> Resource<K> {
+    /// A resource with no fields, of whichever kind the address names.
+    pub fn blank(address: Address, declared: impl Into<String>, span: &Span) -> Self {
         Self {
-            holds_data: address.kind.holds_data,
-            succeeds: address.kind.succeeds.then(Box::default),
-            create_first: address.kind.create_first,
+            holds_data: address.kind.holds_data(),
+            succeeds: (address.kind.takeover != Takeover::None).then(Box::default),
+            create_first: address.kind.takeover == Takeover::Overlaps,
+            typed: PhantomData,
             address,
             declared: declared.into(),
             span: span.clone(),
@@ -105,17 +112,8 @@ impl Resource {
         }
     }
 
-    pub fn field(mut self, name: impl Into<String>, value: impl Into<Expr>) -> Self {
-        self.fields.insert(name.into(), value.into());
-        self
-    }
-
-    pub fn optional(self, name: &str, value: Option<impl Into<Expr>>) -> Self {
-        value.into_iter().fold(self, |resource, value| resource.field(name, value))
-    }
-
-    pub fn after(mut self, others: impl IntoIterator<Item = Address>) -> Self {
-        self.edges.after.extend(others);
+    pub fn after(mut self, others: impl IntoIterator<Item = impl Into<Address>>) -> Self {
+        self.edges.after.extend(others.into_iter().map(Into::into));
         self
     }
 
@@ -129,21 +127,133 @@ impl Resource {
         self
     }
 
-    /// Puts `parent`'s id in `field`, and says that deleting the parent deletes this too. When both
-    /// go, only the parent's delete is sent, and it comes before that of anything this one uses.
-    pub fn within(mut self, field: &str, parent: &Address) -> Self {
-        self.edges.parent = Some(parent.clone());
-        self.field(field, parent.id())
-    }
-
     /// The same resource under the name that `renamed_from` gives it, if any.
     pub fn formerly(mut self, name: Option<String>) -> Self {
         self.renamed_from = name.map(|name| self.address.named(name));
         self
     }
 
+    pub fn untyped(self) -> Resource {
+        Resource {
+            address: self.address,
+            declared: self.declared,
+            span: self.span,
+            fields: self.fields,
+            attachments: self.attachments,
+            edges: self.edges,
+            gates: self.gates,
+            succeeds: self.succeeds,
+            create_first: self.create_first,
+            overrides: self.overrides,
+            needs_running: self.needs_running,
+            renamed_from: self.renamed_from,
+            adoptee: self.adoptee,
+            sticky: self.sticky,
+            implied: self.implied,
+            replaces: self.replaces,
+            holds_data: self.holds_data,
+            renew_after: self.renew_after,
+            caution: self.caution,
+            on_demand: self.on_demand,
+            code: self.code,
+            confined_to: self.confined_to,
+            keeps_code: self.keeps_code,
+            typed: PhantomData,
+        }
+    }
+}
+
+impl<K: KindDef> Resource<K> {
+    pub fn new(address: At<K>, declared: impl Into<String>, span: &Span) -> Self {
+        Self::blank(address.into(), declared, span)
+    }
+
+    pub fn output<F: Key<Set = InOutputs>>(&self, output: F) -> Ref
+    where
+        K: Has<F::Group>,
+    {
+        Ref::to(&self.address, output)
+    }
+
+    pub fn get<F: Key<Set = InFields>>(&self, field: F) -> Option<&Expr>
+    where
+        K: Has<F::Group>,
+    {
+        self.fields.get(field.name())
+    }
+
+    pub fn set<F: Key<Set = InFields>>(&mut self, field: F, value: impl Input<F::Type>)
+    where
+        K: Has<F::Group>,
+    {
+        self.fields.insert(field.name().to_owned(), value.expr());
+    }
+
+    pub fn field<F: Key<Set = InFields>>(mut self, field: F, value: impl Input<F::Type>) -> Self
+    where
+        K: Has<F::Group>,
+    {
+        self.set(field, value);
+        self
+    }
+
+    /// Unlike [`Self::field`], this spends no memory on a field that is unset.
+    pub fn optional<F: Key<Set = InFields>>(self, field: F, value: Option<impl Input<F::Type>>) -> Self
+    where
+        K: Has<F::Group>,
+    {
+        match value {
+            Some(value) => self.field(field, value),
+            None => self,
+        }
+    }
+
+    /// Sets every field that `values` has.
+    pub fn with_all<G>(mut self, values: &Values<G>) -> Self
+    where
+        K: Has<G>,
+    {
+        self.fields.extend(values.iter().map(|(name, value)| (name.to_owned(), value.clone().into())));
+        self
+    }
+
+    /// Says that the field can have no value, which blocks the resource.
+    pub fn blocked<F: Key<Set = InFields>>(mut self, field: F, block: Block) -> Self
+    where
+        K: Has<F::Group>,
+    {
+        self.fields.insert(field.name().to_owned(), Expr::Unavailable { block, sensitive: false });
+        self
+    }
+
+    /// Puts `parent`'s id in `field`, and says that deleting the parent deletes this too. When both
+    /// go, only the parent's delete is sent, and it comes before that of anything this one uses.
+    pub fn within<G>(mut self, field: Field<G, String>, parent: &Address) -> Self
+    where
+        K: Has<G>,
+    {
+        self.edges.parent = Some(parent.clone());
+        self.field(field, parent.id())
+    }
+}
+
+impl Resource {
+    /// One field, if the resource is of the kind that `kind` stands for.
+    pub fn field_of<K: KindDef + Has<F::Group>, F: Key<Set = InFields>>(
+        &self,
+        _kind: &K,
+        field: F,
+    ) -> Option<&Expr> {
+        self.fields.get(field.name()).filter(|_| self.address.kind.is(K::DESCRIPTION))
+    }
+
+    /// The fields that follow from the files alone. The caller knows from the address which kind they are of.
+    pub fn constants<K>(&self) -> Values<K> {
+        Values::of(&self.eval(None, &|_| Err(Missing::Unknown)).known)
+    }
+
     pub fn forces_replacement(&self, field: &str) -> bool {
-        names_field(self.address.kind.replaces, field) || names_field(&self.replaces, field)
+        self.address.kind.field_is(Rule::Replaces, field) || names_field(&self.replaces, field)
     }
 
     pub fn is_due(&self, record: &Record, now: Timestamp) -> bool {
@@ -156,7 +266,7 @@ impl Resource {
 
     /// The fields that say which code it runs, unset ones included.
     pub fn code_fields(&self) -> BTreeMap<String, Expr> {
-        let names = self.address.kind.code.iter().copied().chain(self.code.iter().map(String::as_str));
+        let names = self.address.kind.fields_that(Rule::Code).chain(self.code.iter().map(String::as_str));
         names.map(|name| (name.to_owned(), self.fields.get(name).cloned().into())).collect()
     }
 

@@ -1,7 +1,7 @@
 //! The one rule for what a vendor gives: a value that holds a known secret is sensitive, whichever
 //! driver it came through. What refers to such a value is then sensitive too, as with any secret.
 
-use super::{Address, Desired, Expr, Fields, Missing, Records, Ref, Role, Value};
+use super::{Address, Desired, Expr, Fields, Missing, Records, Ref, Role, Rule, Value};
 
 /// Each of these says whether it sealed anything.
 impl Desired {
@@ -26,7 +26,7 @@ impl Desired {
     /// The outputs in `records` are sealed already. Code is left plain, since releases must record it.
     pub fn seal_fields(&self, address: &Address, fields: &mut Fields, records: &Records) -> bool {
         let is_code = |name: &str| {
-            address.kind.code.contains(&name)
+            address.kind.field_is(Rule::Code, name)
                 || self.resources.get(address).is_some_and(|it| it.code.iter().any(|code| code == name))
         };
         fields.seal(|name, value| {

@@ -1,15 +1,12 @@
 //! Values that are known, and the named sets of them that describe an object.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 use smol_str::SmolStr;
 
-use super::Error;
 use crate::redact;
 
 /// A JSON value that knows whether it may be shown. It is deliberately neither `Display` nor
@@ -23,12 +20,6 @@ pub struct Value {
 impl Value {
     pub fn plain(json: impl Into<Json>) -> Self {
         Self { json: json.into(), sensitive: false }
-    }
-
-    /// A set as a field: in order, and absent when empty.
-    pub fn set(items: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        let items: BTreeSet<String> = items.into_iter().map(Into::into).collect();
-        Self::plain((!items.is_empty()).then(|| Json::from_iter(items)))
     }
 
     /// A secret in its own right, which is from now on masked wherever text quotes it.
@@ -132,15 +123,6 @@ impl Fields {
         }
     }
 
-    pub fn with(self, name: impl AsRef<str>, json: impl Into<Json>) -> Self {
-        self.with_value(name, Value::plain(json))
-    }
-
-    pub fn with_value(mut self, name: impl AsRef<str>, value: Value) -> Self {
-        self.insert(name, value);
-        self
-    }
-
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.all().get(place(self.all(), name).ok()?).map(|(_, value)| value)
     }
@@ -151,11 +133,6 @@ impl Fields {
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.all().iter().map(|(name, value)| (name.as_str(), value))
-    }
-
-    /// The fields whose names start with `prefix`, by the rest of their names.
-    pub fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Value)> {
-        self.iter().filter_map(move |(name, value)| Some((name.strip_prefix(prefix)?, value)))
     }
 
     pub fn overlay(&mut self, other: &Self) {
@@ -188,34 +165,6 @@ impl Fields {
             self.overlay(newer);
         }
     }
-
-    pub fn optional_text(&self, name: &str) -> Option<&str> {
-        self.get(name)?.json.as_str()
-    }
-
-    pub fn text(&self, name: &str) -> Result<&str, Error> {
-        self.optional_text(name).ok_or_else(|| unusable(name))
-    }
-
-    /// Empty where the field is absent.
-    pub fn texts(&self, name: &str) -> Result<Vec<String>, Error> {
-        Ok(self.parse::<Option<_>>(name)?.unwrap_or_default())
-    }
-
-    /// False where the field is absent.
-    pub fn flag(&self, name: &str) -> bool {
-        self.get(name).is_some_and(|value| value.json == Json::Bool(true))
-    }
-
-    /// The field as any type. Ask for an `Option` where it may be absent.
-    pub fn parse<T: DeserializeOwned>(&self, name: &str) -> Result<T, Error> {
-        T::deserialize(self.get(name).map_or(&Json::Null, Value::expose)).map_err(|_| unusable(name))
-    }
-}
-
-fn unusable(name: &str) -> Error {
-    Error::new(format!("the field `{name}` is missing or has the wrong type"))
-        .hint("check the value that it refers to; if state was edited by hand, restore its backup")
 }
 
 fn place(fields: &[Field], name: &str) -> Result<usize, usize> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Claim, Evaluated, Expr, ID, Object, Record, Resource, Value, names_field};
+use crate::model::{Claim, Evaluated, Expr, ID, Object, Record, Resource, Rule, Value};
 
 #[derive(Debug, Clone)]
 pub struct Change {
@@ -34,13 +34,13 @@ pub fn changes(
     record: Option<&Record>,
 ) -> Vec<Change> {
     let kind = resource.address.kind;
-    let all_shown = |live: &&Object| live.hidden.is_empty() && kind.unreadable.is_empty();
+    let all_shown = |live: &&Object| live.hidden.is_empty() && !kind.any_field(Rule::Unreadable);
     if wanted.missing.is_empty() && live.filter(all_shown).is_some_and(|live| live.fields == wanted.known) {
         return Vec::new();
     }
     let record = record.filter(|_| live.is_some());
     let is_hidden = |field: &str| {
-        live.is_some_and(|live| live.hidden.contains(field) || names_field(kind.unreadable, field))
+        live.is_some_and(|live| live.hidden.contains(field) || kind.field_is(Rule::Unreadable, field))
     };
     let recorded = record.iter().flat_map(|record| record.fields.iter().map(|(field, _)| field));
     let unsure = record.iter().flat_map(|record| record.unsure.iter().map(String::as_str));
@@ -85,7 +85,7 @@ pub fn changes(
             to,
         })
     };
-    let is_compared = |field: &str| live.is_none() || !names_field(kind.uncompared, field);
+    let is_compared = |field: &str| live.is_none() || !kind.field_is(Rule::Uncompared, field);
     names
         .into_iter()
         .filter(|field| resource.may_write(field) && is_compared(field))

@@ -76,7 +76,7 @@ impl Exposer<'_> {
 
     /// The live objects that the step writes over or deletes.
     fn objects<'s>(&'s self, step: &'s Step) -> Vec<&'s RemoteId> {
-        let record = self.plan.lessons.get(self.inputs.records, &step.address);
+        let record = self.plan.revised.get(self.inputs.records, &step.address);
         let retiring = record.into_iter().flat_map(|record| &record.retiring);
         let records: Vec<_> = match &step.work {
             _ if step.action == Action::Deploy => Vec::new(),
@@ -110,7 +110,7 @@ impl Exposer<'_> {
         let (plan, inputs, written) = (self.plan, self.inputs, self.written);
         let settled = expr.refs().into_iter().filter(|reference| !written.contains(&reference.address));
         let values = settled.map(|reference| {
-            let record = plan.lessons.get(inputs.records, &reference.address)?;
+            let record = plan.revised.get(inputs.records, &reference.address)?;
             Some(self.value(&record.output(&reference.output)?, reference.sensitive))
         });
         json!([expr.expose_shape(), values.collect::<Vec<_>>()])

@@ -72,8 +72,9 @@ impl Planner<'_> {
     /// A step that is blocked interrupts nothing, so nothing waits for it. Nor can it for one that must wait itself.
     pub(super) fn interruptions_first(&self, edges: &[Edge]) -> Vec<Edge> {
         let Nodes { all, forward, .. } = &self.nodes;
-        let interrupts =
-            |(address, node): &(&Address, &usize)| address.kind.runs_first && all[**node].block.is_none();
+        let interrupts = |(address, node): &(&Address, &usize)| {
+            address.kind.writes.runs_first && all[**node].block.is_none()
+        };
         let Some((_, &first)) = forward.iter().find(interrupts) else { return Vec::new() };
         let needed = edges.iter().filter(|(rank, ..)| *rank == Rank::Needed);
         let preceded: BTreeSet<usize> = needed.map(|(_, _, second)| *second).collect();

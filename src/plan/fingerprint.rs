@@ -3,11 +3,11 @@
 use serde_json::{Value as Json, json};
 
 use super::Change;
-use crate::model::{Desired, Evaluated, Kind, Resource, Value, names_field, sha256_hex};
+use crate::model::{Desired, Evaluated, Kind, Resource, Rule, Value, sha256_hex};
 
 /// Whether these changes to a feeder call for a new deployment.
 pub fn feeds(kind: Kind, changes: &[Change]) -> bool {
-    changes.iter().any(|change| !names_field(kind.inert, &change.field))
+    changes.iter().any(|change| !kind.field_is(Rule::Inert, &change.field))
 }
 
 /// A digest of the deployment's own fields and its feeders', or `None` while any is unknown. It is
@@ -23,7 +23,7 @@ pub fn fingerprint(
     let mut parts = Vec::new();
     for resource in feeders.chain([deployment]) {
         let (kind, Evaluated { known, missing }) = (resource.address.kind, eval(resource));
-        let counts = |name: &str| !names_field(kind.inert, name);
+        let counts = |name: &str| !kind.field_is(Rule::Inert, name);
         if missing.keys().any(|name| counts(name)) {
             return None;
         }

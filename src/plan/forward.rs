@@ -7,7 +7,7 @@ use super::outlook::{Outlook, Present, Stability, not_applied};
 use super::{Action, Planner, Step, Work, feeds, fingerprint};
 use crate::model::{
     Address, Block, Claim, Condition, Evaluated, Loss, Missing, Object, Observation, Obstacle, Phase, Record,
-    Resource, Role, names_field,
+    Resource, Role, Rule,
 };
 
 /// One declared resource, with all that is known about it.
@@ -38,7 +38,7 @@ impl Case<'_> {
         step.losses = live.losses.iter().filter(changed).cloned().collect();
         if !step.losses.is_empty() {
             step.data_loss = Some(true);
-        } else if self.resource.address.kind.update_may_lose_data && !step.changes.is_empty() {
+        } else if self.resource.address.kind.writes.may_lose_data && !step.changes.is_empty() {
             step.data_loss = None;
         }
         step
@@ -136,7 +136,7 @@ impl<'a> Planner<'a> {
             return Some(block.clone());
         }
         let address = &case.resource.address;
-        if let Err(block) = (address.kind.vet)(address, &case.wanted.known) {
+        if let Err(block) = (address.kind.writes.vet)(address, &case.wanted.known) {
             return Some(block);
         }
         let gates = case.resource.gates.iter().filter_map(|gate| self.lookup(gate).err());
@@ -196,9 +196,9 @@ impl<'a> Planner<'a> {
             None => Some(Stability::Fixed),
             Some((Work::Update { live, .. }, changes)) => {
                 let follows =
-                    changes.iter().any(|change| names_field(address.kind.outputs_follow, &change.field));
+                    changes.iter().any(|change| address.kind.field_is(Rule::MovesOutputs, &change.field));
                 let unfinished =
-                    live.condition != Condition::Sound && !address.kind.outputs_follow.is_empty();
+                    live.condition != Condition::Sound && address.kind.any_field(Rule::MovesOutputs);
                 Some(if follows || unfinished { Stability::Shifting } else { Stability::Growing })
             }
             Some(_) => None,
@@ -240,7 +240,7 @@ impl<'a> Planner<'a> {
             record.edges = case.resource.edges.clone();
             record.holds_data = case.resource.holds_data;
         }
-        self.lessons.set(&case.resource.address, Some(record));
+        self.revised.set(&case.resource.address, Some(record));
     }
 
     /// A resource that needs no step is as declared, so its record can say so.
@@ -258,7 +258,7 @@ impl<'a> Planner<'a> {
             record.phase = Phase::Live;
         }
         if case.record.is_none_or(|stored| !stored.is_stored_as(&record)) {
-            self.lessons.set(&case.resource.address, Some(record));
+            self.revised.set(&case.resource.address, Some(record));
         }
     }
 }

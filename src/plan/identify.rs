@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{
-    Address, Claim, Kind, Object, Observation, Phase, Record, Records, Role, ScopeName, Token,
+    Address, Claim, Kind, Object, Observation, Phase, Record, Records, Role, Rule, ScopeName, Token,
 };
 
 #[derive(Debug, Default)]
@@ -67,7 +67,8 @@ fn is_twin(kind: Kind, record: Option<&Record>, ours: Option<&Object>, object: &
     let (Some(record), Some(ours)) = (record, ours) else { return false };
     let resent = !record.abandoned.is_empty() && !record.adopted && object.claim == Claim::Unmarkable;
     // A copy that a person made bears the intent too, but under another name.
-    let located_alike = kind.locators.iter().all(|field| object.fields.get(field) == ours.fields.get(field));
+    let located_alike =
+        kind.fields_that(Rule::Locates).all(|field| object.fields.get(field) == ours.fields.get(field));
     located_alike && bears_intent(record, object) || resent && object.fields == ours.fields
 }
 

@@ -12,7 +12,6 @@ mod fingerprint;
 mod forward;
 mod graph;
 mod identify;
-mod lessons;
 mod moves;
 mod object;
 mod order;
@@ -20,28 +19,29 @@ mod outcome;
 mod outlook;
 mod relations;
 mod removal;
+mod revised;
 mod room;
 mod step;
 mod succession;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-
-use jiff::Timestamp;
 
 pub use diff::{Change, Target, changes, changes_mark};
 pub use digest::Digest;
 pub use fingerprint::{feeds, fingerprint};
 pub use identify::identify;
+use jiff::Timestamp;
 pub use moves::{apply_renames, revive};
-pub use outcome::{Outcome, Progress};
-pub use step::{Action, Blocked, Delivery, Kept, Plan, Step, Warning, Work};
-
-use crate::model::kinds::local::SCOPE;
-use crate::model::{Address, Block, Desired, Observation, Record, Records, Resource, Role, ScopeName};
-use lessons::Lessons;
 use order::Node;
+pub use outcome::{Outcome, Progress};
 use outlook::Outlook;
 use relations::Relations;
+use revised::RevisedRecords;
+pub use step::{Action, Blocked, Delivery, Kept, Plan, Step, Warning, Work};
+
+use crate::model::{Address, Block, Desired, Observation, Record, Records, Resource, Role, SCOPE, ScopeName};
 
 /// What the user asked for. Rotation, restart and destroy are all said here, to the one planner.
 #[derive(Debug, Clone, Default)]
@@ -125,7 +125,7 @@ pub fn plan(inputs: &Inputs<'_>) -> Plan {
 
 struct Planner<'a> {
     inputs: &'a Inputs<'a>,
-    lessons: Lessons,
+    revised: RevisedRecords,
     outlook: HashMap<&'a Address, Outlook>,
     relations: Relations<'a>,
     /// Scopes that have marked objects and no state.
@@ -140,7 +140,7 @@ impl<'a> Planner<'a> {
         let records = inputs.records;
         Self {
             inputs,
-            lessons: Lessons::default(),
+            revised: RevisedRecords::default(),
             outlook: HashMap::with_capacity(records.len()),
             relations: Relations::new(inputs),
             lost: identify::lost_scopes(records, inputs.observed),
@@ -164,7 +164,7 @@ impl<'a> Planner<'a> {
 
     /// The record that the apply starts from, to be changed.
     fn held(&mut self, address: &Address) -> &mut Option<Record> {
-        self.lessons.edit(self.inputs.records, address)
+        self.revised.edit(self.inputs.records, address)
     }
 
     fn warn(&mut self, address: &Address, message: impl Into<String>) {

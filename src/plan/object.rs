@@ -36,7 +36,7 @@ impl<'a> Planner<'a> {
         }
         let holds_data = case.record.map_or(case.resource.holds_data, |record| kind.loses_data(record));
         let is_doomed =
-            kind.deletes_later && case.record.is_some_and(|record| record.phase == Phase::Deleting);
+            kind.writes.deletes_later && case.record.is_some_and(|record| record.phase == Phase::Deleting);
         let defunct = match &live.condition {
             Condition::Defunct(reason) => Some(reason.clone()),
             // The driver of one that holds data has waited to see whether it goes.
@@ -49,7 +49,7 @@ impl<'a> Planner<'a> {
         if forcing.is_none() && defunct.is_none() {
             return Ok(self.in_place(case, live, changes));
         }
-        if let Some(change) = forcing.filter(|_| case.is_adopted(live) || kind.kept.is_some()) {
+        if let Some(change) = forcing.filter(|_| case.is_adopted(live) || kind.kept().is_some()) {
             return Err(Block::new(
                 format!("`{}` cannot change in place, and this object is never deleted", change.field),
                 format!(
@@ -100,7 +100,7 @@ impl<'a> Planner<'a> {
             let reason = format!("an object in the way ({}) is marked as belonging to `{owner}`", live.id);
             return Err(Block::new(reason, "rename one of the two, or remove the other or its mark"));
         }
-        if !self.inputs.request.adopt && case.resource.address.kind.kept.is_none() {
+        if !self.inputs.request.adopt && case.resource.address.kind.kept().is_none() {
             let reason = format!("an object that orgform does not own is in the way ({})", live.id);
             return Err(Block::new(reason, "apply with --adopt to manage it, or remove it"));
         }

@@ -119,7 +119,7 @@ impl Planner<'_> {
                 plan.withheld.insert(address.clone(), present.withheld);
             }
         }
-        Plan { lessons: self.lessons, kept: self.kept, warnings: self.warnings, ..plan }
+        Plan { revised: self.revised, kept: self.kept, warnings: self.warnings, ..plan }
     }
 
     /// A resource with no step passes on the need for what it needs, but not for the values that it took.

@@ -16,7 +16,7 @@ impl<'a> Planner<'a> {
         let kept = self.kept_among(&departed);
         for (address, record) in departed {
             if address.kind.role == Role::Lookup {
-                self.lessons.set(address, None);
+                self.revised.set(address, None);
                 continue;
             }
             let node = match kept.get(address) {
@@ -29,7 +29,7 @@ impl<'a> Planner<'a> {
                 None => self.removal(address, record),
             };
             let is_lost_key = address.kind.role == Role::Secret && node.step.data_loss == Some(true);
-            let stays = |data: &&&Address| data.scope == address.scope && data.kind.holds_data;
+            let stays = |data: &&&Address| data.scope == address.scope && data.kind.holds_data();
             if let Some(data) = is_lost_key.then(|| kept.keys().find(stays)).flatten() {
                 let save = format!("orgform output {} secrets.{} --reveal", address.scope, address.name);
                 self.warn(
@@ -61,7 +61,7 @@ impl<'a> Planner<'a> {
             if record.adopted {
                 kept.insert(*address, "it was adopted".to_owned());
                 pending.push((*address, *record));
-            } else if let Some(reason) = address.kind.kept {
+            } else if let Some(reason) = address.kind.kept() {
                 kept.insert(*address, reason.to_owned());
             }
         }
@@ -78,7 +78,7 @@ impl<'a> Planner<'a> {
             }
         }
         // What is never deleted on its own still goes with a parent that is.
-        for (address, record) in departed.iter().filter(|(address, _)| address.kind.kept.is_some()) {
+        for (address, record) in departed.iter().filter(|(address, _)| address.kind.kept().is_some()) {
             let goes = |parent: &Address| {
                 let record = self.inputs.records.get(parent).filter(|_| self.departs(parent));
                 record.is_some_and(|record| is_there(parent, record)) && !kept.contains_key(parent)
@@ -152,7 +152,7 @@ impl<'a> Planner<'a> {
             self.retire_twins(address, &case.wanted.known, &twins);
         }
         let record =
-            if twins.is_empty() { case.record } else { self.lessons.get(self.inputs.records, address) };
+            if twins.is_empty() { case.record } else { self.revised.get(self.inputs.records, address) };
         let retiring = record.map(|record| record.retiring.as_slice()).unwrap_or_default();
         let supersedes =
             self.nodes.forward(address).is_some_and(|node| matches!(node.step.work, Work::Supersede { .. }));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Change, Lessons};
+use super::{Change, RevisedRecords};
 use crate::model::{Address, Block, Error, Loss, Object, Ref, RemoteId, ScopeName};
 
 #[derive(Debug, Clone, Default)]
@@ -19,7 +19,7 @@ pub struct Plan {
     /// Scopes in which no consent allows a loss of data.
     pub protected: BTreeSet<ScopeName>,
     /// How the records that the apply starts from differ from those that were planned with.
-    pub lessons: Lessons,
+    pub revised: RevisedRecords,
     /// Outputs that are not to be had yet.
     pub withheld: BTreeMap<Address, BTreeMap<String, Block>>,
     pub deliveries: Vec<Delivery>,

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::graph::{Edge, Rank};
 use super::{Action, Change, Planner, Target, Work};
-use crate::model::{Address, Block, Missing, Record, Ref, Resource, Role, Succession};
+use crate::model::{Address, Block, Missing, Record, Ref, Resource, Role, Rule, Succession};
 
 impl<'a> Planner<'a> {
     pub(super) fn successions(&mut self) -> Vec<Edge> {
@@ -55,13 +55,18 @@ impl<'a> Planner<'a> {
     fn pair_swaps(&mut self) {
         let mut places = BTreeMap::<_, (Vec<usize>, Vec<Address>)>::new();
         for (address, &node) in self.nodes.forward.iter().chain(&self.nodes.removal) {
-            let Some(fields) = address.kind.displaces else { continue };
+            if !address.kind.any_field(Rule::Displaces) {
+                continue;
+            }
             let (action, record) = (self.nodes.all[node].step.action, self.inputs.records.get(address));
-            let value = |field: &&str| match self.wanted(address) {
-                Some(resource) => resource.fields.get(*field)?.constant(),
+            let value = |field: &str| match self.wanted(address) {
+                Some(resource) => resource.fields.get(field)?.constant(),
                 None => record?.fields.get(field).cloned(),
             };
-            let values = fields.iter().map(|field| value(field).map(|value| value.expose_text()));
+            let values = address
+                .kind
+                .fields_that(Rule::Displaces)
+                .map(|field| value(field).map(|value| value.expose_text()));
             let Some(values) = values.collect::<Option<Vec<_>>>() else { continue };
             let (new, old) = places.entry((address.scope.clone(), address.kind, values)).or_default();
             match action {
@@ -83,13 +88,13 @@ impl<'a> Planner<'a> {
     fn displacements(&mut self) -> Vec<Edge> {
         let mut edges = Vec::new();
         let nodes = &mut self.nodes;
-        for (_, &new) in nodes.forward.iter().filter(|(address, _)| address.kind.displaces.is_some()) {
+        for (_, &new) in nodes.forward.iter().filter(|(address, _)| address.kind.any_field(Rule::Displaces)) {
             if !matches!(nodes.all[new].step.work, Work::Create) {
                 continue;
             }
             for holder in std::mem::take(&mut nodes.all[new].waits_for) {
                 let record =
-                    self.lessons.get(self.inputs.records, &holder).filter(|it| it.retiring.is_empty());
+                    self.revised.get(self.inputs.records, &holder).filter(|it| it.retiring.is_empty());
                 let old = nodes.removal.get(&holder).copied().filter(|old| {
                     let old = &nodes.all[*old];
                     old.block.is_none() && old.step.shown && matches!(old.step.work, Work::Remove { .. })
@@ -126,7 +131,7 @@ impl<'a> Planner<'a> {
         }
         let shares = |old: &Record| {
             let declared = |field: &str| new.fields.get(field).and_then(|expr| expr.constant());
-            succession.sharing.iter().all(|field| declared(field).as_ref() == old.fields.get(field))
+            succession.sharing.is_none_or(|field| declared(field).as_ref() == old.fields.get(field))
         };
         let steps = || needs.iter().filter_map(|needed| self.nodes.forward.get(*needed));
         let olds = olds.iter().filter(|(_, old)| shares(old));

@@ -7,8 +7,8 @@ use regex::Regex;
 use serde_json::{Map, Value as Json};
 
 use super::{Settings, aws, cloudflare, coolify, zitadel};
-use crate::model::kinds::local::SCOPE;
-use crate::model::{Address, Description, Error, Fields, Mark, Probe, ScopeName};
+use crate::kinds::aws::InAccount;
+use crate::model::{Address, Description, Error, Mark, Owner, Probe, SCOPE, ScopeKind, ScopeName, Values};
 
 /// What to read, and what the platform's file already says.
 pub struct Survey {
@@ -21,7 +21,7 @@ pub struct Survey {
     pub platform_domain: Option<String>,
     pub default_server: Option<String>,
     /// The `region`, `role` and `account` that an org inherits.
-    pub aws: Fields,
+    pub aws: Values<InAccount>,
 }
 
 #[derive(Default)]
@@ -61,7 +61,7 @@ impl Survey {
     }
 
     /// A probe for no object in particular, so that a driver describes one as it is.
-    pub(super) fn probe(&self, fields: Fields) -> Probe {
+    pub(super) fn probe<K: Owner>(&self, fields: Values<K>) -> Probe<K> {
         let address = Address::new(&self.slug, &SCOPE, self.slug.as_str());
         Probe {
             mark: Mark::new(&self.platform, &address, None),
@@ -75,7 +75,7 @@ impl Survey {
     /// Whether the text bears the mark of another org or platform.
     pub(super) fn is_anothers(&self, text: Option<&str>) -> bool {
         text.is_some_and(|text| {
-            Mark::owner_in(text).is_some() && !self.probe(Fields::new()).mark.is_sibling(text)
+            Mark::owner_in(text).is_some() && !self.probe(Values::<ScopeKind>::new()).mark.is_sibling(text)
         })
     }
 

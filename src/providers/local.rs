@@ -6,11 +6,12 @@ use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use rand::distr::{Alphanumeric, SampleString};
+use serde_json::Value as Json;
 
-use crate::model::kinds::local::{PROTECTION, SECRET};
+use crate::kinds::local::{ProtectionKind, SECRET, SecretKind};
 use crate::model::{
-    Address, Block, Claim, Description, Driver, Error, Fields, Memo, Object, Observation, Op, Probe, Single,
-    Value, Write, Written,
+    Address, Block, Claim, Driver, Error, Memo, Object, Observation, Op, Outputs, Owner, Probe, Single,
+    Value, Values, Write, Written,
 };
 
 pub fn drivers() -> Vec<Box<dyn Driver>> {
@@ -18,7 +19,7 @@ pub fn drivers() -> Vec<Box<dyn Driver>> {
 }
 
 /// State is the only place where the object is, so it is there if it is recorded, and as desired.
-fn recorded(probe: &Probe) -> Observation {
+fn recorded<K: Owner>(probe: &Probe<K>) -> Observation<K> {
     Observation::of(
         probe.recorded_id().map(|id| Object::new(id.clone(), Claim::Unmarkable, probe.fields.clone())),
     )
@@ -36,25 +37,23 @@ struct Secrets;
 
 #[async_trait]
 impl Single for Secrets {
-    fn kind(&self) -> &'static Description {
-        &SECRET
-    }
+    type Kind = SecretKind;
 
-    async fn read(&self, _: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(&self, _: &Memo, probe: &Probe<SecretKind>) -> Result<Observation<SecretKind>, Error> {
         let seen = recorded(probe);
-        let is_missing = seen.objects.is_empty() && probe.fields.get("generate").is_none();
+        let is_missing = seen.objects.is_empty() && !probe.fields.has(SECRET.generate);
         Ok(if is_missing { seen.unwritable(supplied(&probe.address)) } else { seen })
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
-        let outputs = match (&write.op, write.fields.optional_text("generate")) {
-            (Op::Create, Some(_)) => secret_outputs(&write.fields, private_key()?)?,
-            (Op::Create, None) if write.fields.is_empty() => return Err(supplied(&write.address).into()),
-            (Op::Create, None) => {
-                let text = random_text(write.fields.parse("generate")?, write.fields.text("format")?);
-                secret_outputs(&write.fields, text)?
-            }
-            _ => Fields::new(),
+    async fn write(&self, write: &Write<SecretKind>) -> Result<Written<SecretKind>, Error> {
+        let outputs = match (&write.op, write.fields.get(SECRET.generate).map(Json::as_u64)) {
+            (Op::Create, None) => return Err(supplied(&write.address).into()),
+            (Op::Create, Some(None)) => secret_outputs(&write.fields, private_key()?)?,
+            (Op::Create, Some(Some(length))) => secret_outputs(
+                &write.fields,
+                random_text(length as usize, write.fields.need(SECRET.format)?),
+            )?,
+            _ => Outputs::new(),
         };
         Ok(Written { outputs, ..Written::id(write.address.to_string()) })
     }
@@ -76,9 +75,9 @@ fn private_key() -> Result<String, Error> {
 }
 
 /// The outputs of a secret with these fields and this value.
-pub fn secret_outputs(fields: &Fields, text: String) -> Result<Fields, Error> {
-    let mut outputs = Fields::new();
-    if fields.optional_text("generate").is_some() {
+pub fn secret_outputs(fields: &Values<SecretKind>, text: String) -> Result<Outputs<SecretKind>, Error> {
+    let mut outputs = Outputs::new();
+    if fields.get(SECRET.generate).is_some_and(Json::is_string) {
         let pair = pem::parse(&text)
             .ok()
             .and_then(|pem| Ed25519KeyPair::from_pkcs8_maybe_unchecked(pem.contents()).ok());
@@ -86,9 +85,9 @@ pub fn secret_outputs(fields: &Fields, text: String) -> Result<Fields, Error> {
             Error::new("this secret must be an Ed25519 private key")
                 .hint("give it as PEM, starting `-----BEGIN PRIVATE KEY-----`")
         })?;
-        outputs = outputs.with("public", pem_text("PUBLIC KEY", public.as_ref()));
+        outputs = outputs.with(SECRET.public, pem_text("PUBLIC KEY", public.as_ref()));
     }
-    Ok(outputs.with_value("value", Value::secret(text)))
+    Ok(outputs.with(SECRET.value, Value::secret(text)))
 }
 
 /// Without a final line break, which a vendor that trims what it stores could not keep.
@@ -101,15 +100,17 @@ struct Protections;
 
 #[async_trait]
 impl Single for Protections {
-    fn kind(&self) -> &'static Description {
-        &PROTECTION
-    }
+    type Kind = ProtectionKind;
 
-    async fn read(&self, _: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(
+        &self,
+        _: &Memo,
+        probe: &Probe<ProtectionKind>,
+    ) -> Result<Observation<ProtectionKind>, Error> {
         Ok(recorded(probe))
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<ProtectionKind>) -> Result<Written<ProtectionKind>, Error> {
         Ok(Written::id(write.address.to_string()))
     }
 }

@@ -13,10 +13,9 @@ mod zitadel;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer};
-
 pub use aws::{Surgeon, bucket};
 pub use local::secret_outputs;
+use serde::{Deserialize, Deserializer};
 pub use settings::Settings;
 
 use crate::http::{self, Network};

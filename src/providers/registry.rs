@@ -3,7 +3,7 @@
 //! Coolify pulls with logins of its own, so a registry that orgform cannot read is no fault.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,14 +12,15 @@ use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::errors::{OciDistributionError, OciErrorCode};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use url::{Position, Url};
 
 use super::Settings;
-use crate::model::kinds::registry::IMAGE;
+use crate::kinds::registry::{IMAGE, ImageKind};
 use crate::model::{
-    Block, Check, Claim, Description, Error, Fields, Image, Memo, Object, Observation, Probe, RemoteId,
-    Resource, Single, Write, Written,
+    Block, Check, Claim, Error, Image, Memo, Object, Observation, Outputs, Probe, RemoteId, Resource, Single,
+    Write, Written,
 };
 use crate::redact;
 
@@ -97,7 +98,7 @@ impl Registries {
         }
         let registry = reference.resolve_registry();
         let _slot = self.slots.acquire().await;
-        let silent = || self.silent.lock().unwrap_or_else(PoisonError::into_inner);
+        let silent = || self.silent.lock();
         if self.is_off || silent().contains(registry) {
             return unreadable(if self.is_off {
                 "no registry is asked"
@@ -165,15 +166,13 @@ fn is_sha256(digest: &str) -> bool {
 
 #[async_trait]
 impl Single for Registries {
-    fn kind(&self) -> &'static Description {
-        &IMAGE
-    }
+    type Kind = ImageKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
-        let image = probe.fields.text("image")?;
+    async fn read(&self, memo: &Memo, probe: &Probe<ImageKind>) -> Result<Observation<ImageKind>, Error> {
+        let image = probe.fields.need(IMAGE.image)?;
         let answer =
             memo.once(format!("registry {image}"), async { Ok(self.ask(memo, image).await) }).await?;
-        let known = probe.record.as_ref().and_then(|record| record.outputs.optional_text("pin"));
+        let known = probe.record.as_ref().and_then(|record| record.outputs.get(IMAGE.pin));
         let mut observation = Observation::default();
         let pin = match (&*answer, known) {
             (Answer::Missing, None) => {
@@ -197,11 +196,11 @@ impl Single for Registries {
             }
         };
         let object = Object::new(RemoteId::new(image), Claim::Shared, probe.fields.clone());
-        observation.objects.push(Object { outputs: Fields::new().with("pin", pin), ..object });
+        observation.objects.push(Object { outputs: Outputs::new().with(IMAGE.pin, pin), ..object });
         Ok(observation)
     }
 
-    async fn write(&self, _: &Write) -> Result<Written, Error> {
+    async fn write(&self, _: &Write<ImageKind>) -> Result<Written<ImageKind>, Error> {
         Err(Error::new("an image is only read"))
     }
 }

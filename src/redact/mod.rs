@@ -7,13 +7,13 @@ mod escapes;
 mod index;
 
 use std::collections::HashSet;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
-
-use percent_encoding::percent_decode_str;
-use url::Url;
+use std::sync::{Arc, LazyLock};
 
 use escapes::Reading;
 use index::{Parts, SHORTEST, SHORTEST_PART, Wholes};
+use parking_lot::{Mutex, MutexGuard};
+use percent_encoding::percent_decode_str;
+use url::Url;
 
 static KNOWN: LazyLock<Mutex<Secrets>> = LazyLock::new(Mutex::default);
 
@@ -77,7 +77,7 @@ impl Secrets {
 }
 
 fn known() -> MutexGuard<'static, Secrets> {
-    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
+    KNOWN.lock()
 }
 
 pub fn remember(secret: &str) {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::past_tense;
 use super::style::{BAD, BOLD, CAREFUL, DIM, GOOD, clean, paint};
@@ -48,7 +48,7 @@ impl Display {
     }
 
     fn running(&self) -> MutexGuard<'_, BTreeMap<Address, Running>> {
-        self.running.lock().unwrap_or_else(PoisonError::into_inner)
+        self.running.lock()
     }
 
     /// A closed stderr is no reason to stop an apply.

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
 
-use super::style::{BAD, BOLD, CAREFUL, DIM, GOOD, NARROWEST, clean, count, of_action, overlong, paint};
-use super::style::{hanging, hanging_value, paragraph};
+use super::style::{
+    BAD, BOLD, CAREFUL, DIM, GOOD, NARROWEST, clean, count, hanging, hanging_value, of_action, overlong,
+    paint, paragraph,
+};
 use super::{Report, past_tense, tally};
 use crate::model::{Address, Error, ScopeName, Value};
 use crate::plan::{Action, Change, Outcome, Step, Target};

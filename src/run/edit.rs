@@ -8,8 +8,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Failure, Workspace};
-use crate::model::kinds::local::SECRET;
-use crate::model::{Address, Error, Missing, Phase, Record, Records, RemoteId, Resource, Role, ScopeName};
+use crate::kinds::local::SECRET;
+use crate::model::{
+    Address, Error, Missing, Phase, Record, Records, RemoteId, Resource, Role, ScopeName, Values,
+};
 use crate::providers;
 use crate::state::{Document, KeySource, Keyring, Ledger, history};
 
@@ -65,7 +67,7 @@ impl Workspace {
         let fields = secret.eval(None, &|_| Err(Missing::Unknown)).known;
         let record = Record {
             id: Some(RemoteId::new(address.to_string())),
-            outputs: providers::secret_outputs(&fields, text)?,
+            outputs: providers::secret_outputs(&Values::of(&fields), text)?.untyped(),
             fields,
             holds_data: secret.holds_data,
             ..Record::new(Phase::Live, Timestamp::now())
@@ -125,7 +127,7 @@ impl Workspace {
     fn check_forgettable(&self, address: &Address) -> Result<(), Error> {
         let (scope, key) = (&address.scope, &address.name);
         if address.kind.is(&SECRET)
-            && self.secret(scope, key).is_ok_and(|secret| secret.fields.contains_key("generate"))
+            && self.secret(scope, key).is_ok_and(|secret| secret.field_of(&SECRET, SECRET.generate).is_some())
         {
             let hint = format!("replace it with `orgform rotate {scope} secrets.{key}`");
             return Err(

@@ -92,7 +92,7 @@ impl Run<'_> {
 
     /// Puts the plan's records in place of the stored ones. A scope's first step saves them.
     fn begin(&self) {
-        let Prepared { plan, request, course, records, .. } = self.prepared;
+        let Prepared { plan, request, choice, records, .. } = self.prepared;
         let bindings = self.workspace.bindings();
         for scope in &self.scopes {
             self.ledger.edit(scope, |document| {
@@ -100,10 +100,10 @@ impl Run<'_> {
                 document.inputs = None;
                 document.bindings.extend(bindings.clone());
                 document.last_run = self.stamp(Ending::Unfinished);
-                course.begin(scope, &request.purpose, document);
+                choice.begin(scope, &request.purpose, document);
             });
         }
-        let records = plan.lessons.over(records).filter(|(address, _)| self.scopes.contains(&address.scope));
+        let records = plan.revised.over(records).filter(|(address, _)| self.scopes.contains(&address.scope));
         for (address, record) in records {
             self.ledger.edit(&address.scope, |document| {
                 document.records.insert(address.clone(), record.clone());
@@ -113,7 +113,7 @@ impl Run<'_> {
 
     /// Records how the run ended for each scope, and what it now runs.
     fn conclude(&self, outcomes: &[Outcome]) {
-        let Prepared { plan, course, .. } = self.prepared;
+        let Prepared { plan, choice, .. } = self.prepared;
         let mut endings: BTreeMap<_, _> = self.scopes.iter().map(|scope| (scope, Ending::Complete)).collect();
         let planned = plan.blocked.iter().map(|blocked| (&blocked.address, Ending::Blocked));
         let ran = plan.steps.iter().zip(outcomes);
@@ -126,7 +126,7 @@ impl Run<'_> {
         }
         let spoiled = plan.steps.iter().zip(outcomes).filter(|(step, outcome)| {
             let kind = step.address.kind;
-            (kind.runs_code || kind.role == Role::Deployment)
+            (kind.release.runs_code() || kind.role == Role::Deployment)
                 && matches!(outcome, Outcome::Failed(_) | Outcome::Skipped)
         });
         let spoiled: BTreeSet<&ScopeName> = spoiled.map(|(step, _)| &step.address.scope).collect();
@@ -134,7 +134,7 @@ impl Run<'_> {
             self.ledger.edit(scope, |document| {
                 document.last_run = self.stamp(ending);
                 let declared = &self.workspace.files.expanded.desired;
-                course.conclude(declared, self.command, spoiled.contains(scope), document);
+                choice.conclude(declared, self.command, spoiled.contains(scope), document);
             });
         }
     }

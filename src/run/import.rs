@@ -7,8 +7,9 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Value as Json};
 
 use super::Workspace;
-use crate::declaration::is_reserved;
-use crate::model::{Error, Fields, ScopeName, printable};
+use crate::declaration::discover::is_reserved;
+use crate::kinds::aws::Place;
+use crate::model::{Error, ScopeName, printable};
 use crate::providers::import::{Draft, Survey};
 
 /// The order in which a person would write the keys. Any others follow by name.
@@ -69,12 +70,6 @@ impl Workspace {
                 .hint("move it away, or choose another slug"));
         }
         let home = project.scopes.get(&ScopeName::platform());
-        let aws = home.and_then(|home| home.aws.as_ref()).map(|aws| {
-            Fields::new()
-                .with("region", aws.region.as_ref().map(|region| region.to_string()))
-                .with("role", aws.role.as_ref().map(|role| role.to_string()))
-                .with("account", aws.account.as_ref().map(|account| account.to_string()))
-        });
         let Sources { zone, coolify_project, zitadel_org, stacks } = sources;
         let survey = Survey {
             platform: project.platform.name.to_string(),
@@ -89,7 +84,7 @@ impl Workspace {
                 .coolify
                 .as_ref()
                 .and_then(|it| Some(it.server.as_ref()?.to_string())),
-            aws: aws.unwrap_or_default(),
+            aws: home.map(|home| Place::of(home).values()).unwrap_or_default(),
         };
         let draft = self.unless_interrupted(survey.draft(&self.client_settings().await?)).await??;
 

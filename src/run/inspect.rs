@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::Workspace;
 use super::code::dependents;
 use super::repair::{Mending, mendings};
+use crate::kinds::local::SECRET;
 use crate::model::{
     Address, Error, Expr, Hold, Missing, Phase, Record, Records, Ref, Resource, Role, ScopeName, Value,
     is_under,
@@ -77,7 +78,7 @@ impl Workspace {
         let document = self.peek(&BTreeSet::from([scope.clone()])).await?.remove(scope).unwrap_or_default();
         let status = |secret: &Resource| SecretStatus {
             key: secret.address.name.clone(),
-            source: if secret.fields.contains_key("generate") { "generated" } else { "held" },
+            source: if secret.field_of(&SECRET, SECRET.generate).is_some() { "generated" } else { "held" },
             set_at: document
                 .records
                 .get(&secret.address)

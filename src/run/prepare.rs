@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::code::{Course, Ground};
+use super::code::{Baseline, CodeChoice};
 use super::read::{Reader, discard};
 use super::workspace::expand_project;
 use super::{Failure, Workspace, secrecy, unread};
@@ -25,7 +25,7 @@ pub struct Prepared {
     /// Those of all the documents, after renames.
     pub(super) records: Records,
     pub(super) drivers: Drivers,
-    pub(super) course: Course,
+    pub(super) choice: CodeChoice,
 }
 
 impl Workspace {
@@ -57,9 +57,9 @@ impl Workspace {
             stored.map(|(address, record)| (address.clone(), record.clone())).collect();
         let expanded = self.expand_again(&request, &records, &exists);
         let declared = expanded.as_ref().unwrap_or(&declared.desired);
-        let ground = Ground { files: &self.files, declared, documents: &documents };
-        let bearing = ground.bearing(&mut request, &records)?;
-        let desired = bearing.desired.as_ref().unwrap_or(declared);
+        let baseline = Baseline { files: &self.files, declared, documents: &documents };
+        let query = baseline.query(&mut request, &records)?;
+        let desired = query.desired.as_ref().unwrap_or(declared);
         plan::apply_renames(desired, &request, &mut records);
         plan::revive(desired, &request, &mut records);
 
@@ -71,8 +71,8 @@ impl Workspace {
         // The reads may have shown secrets that state does not hold.
         let exposed = secrecy::seal_records(&self.files.expanded.desired, &mut records);
         secrecy::seal_observed(desired, &records, &mut observed);
-        let mut course = ground.course(bearing, &mut request, &records, &mut observed)?;
-        let expanded = course.desired.take().or(expanded);
+        let mut choice = baseline.choice(query, &mut request, &records, &mut observed)?;
+        let expanded = choice.desired.take().or(expanded);
         let desired = expanded.as_ref().unwrap_or(&self.files.expanded.desired);
 
         let inputs = plan::Inputs {
@@ -83,7 +83,7 @@ impl Workspace {
             now: Timestamp::now(),
         };
         let mut plan = plan::plan(&inputs);
-        plan.warnings.append(&mut course.warnings);
+        plan.warnings.append(&mut choice.warnings);
         plan.blocked.extend(outstanding(&inputs, &plan));
         unread::note(failures, &mut plan);
         if plan.steps.is_empty() && !plan.unread.is_empty() {
@@ -102,7 +102,7 @@ impl Workspace {
             documents,
             records,
             drivers,
-            course,
+            choice,
         })
     }
 
@@ -148,7 +148,7 @@ impl Workspace {
         let declared = &self.files.expanded;
         let keys = records
             .keys()
-            .filter(|address| address.kind.role == Role::Key || address.kind.kept.is_some())
+            .filter(|address| address.kind.role == Role::Key || address.kind.kept().is_some())
             .filter(|address| request.scopes.contains(&address.scope));
         let departed: BTreeSet<Address> =
             keys.filter(|key| !declared.desired.resources.contains_key(key)).cloned().collect();

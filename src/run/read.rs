@@ -97,11 +97,12 @@ impl Reader<'_> {
         loop {
             for (group, members) in pending.extract_if(.., |_, members| members.waits_for.is_subset(&done)) {
                 let members = members.resources.into_par_iter().with_min_len(PROBES_AT_ONCE);
-                let probes: Vec<Probe> = members
+                let mut probes: Vec<Probe> = members
                     .flat_map_iter(|(address, resource)| self.probes(address, resource, &observed))
                     .collect();
                 let memo = &memo;
-                running.push(async move { (group, self.read_apart(group.1, memo, &probes).await, probes) });
+                running
+                    .push(async move { (group, self.read_apart(group.1, memo, &mut probes).await, probes) });
             }
             let Some((group, (seen, mut failed), probes)) = running.next().await else { break };
             probes.iter().zip(seen).for_each(|(probe, seen)| self.merge(&mut observed, probe, seen));
@@ -114,7 +115,12 @@ impl Reader<'_> {
 
     /// After a failure each scope is read by itself, so that one tenant's trouble is only that tenant's.
     /// The memo answers for all that has been fetched, and for each list that failed.
-    async fn read_apart(&self, kind: Kind, memo: &Memo, probes: &[Probe]) -> (Vec<Observation>, Failures) {
+    async fn read_apart(
+        &self,
+        kind: Kind,
+        memo: &Memo,
+        probes: &mut Vec<Probe>,
+    ) -> (Vec<Observation>, Failures) {
         let error = match self.read(kind, memo, probes).await {
             Ok(seen) => return (seen, Failures::new()),
             Err(error) => error,
@@ -127,7 +133,7 @@ impl Reader<'_> {
         }
         let results = match scopes.len() {
             1 => vec![Err(error)],
-            _ => join_all(scopes.values().map(|(_, own)| self.read(kind, memo, own))).await,
+            _ => join_all(scopes.values_mut().map(|(_, own)| self.read(kind, memo, own))).await,
         };
         let (mut all, mut failures) = (vec![Observation::default(); probes.len()], Failures::new());
         for ((scope, (places, _)), result) in scopes.into_iter().zip(results) {
@@ -143,7 +149,7 @@ impl Reader<'_> {
     /// Starts the lists that state says will be needed. Dropping the result ends them.
     fn read_ahead(&self, memo: &Arc<Memo>) -> JoinSet<()> {
         let mut last = None;
-        let listed = self.records.iter().filter(|(address, _)| address.kind.batch_by.is_some());
+        let listed = self.records.iter().filter(|(address, _)| address.kind.batch_field().is_some());
         let firsts = listed.filter(|&(address, _)| {
             let group = Some((&address.scope, address.kind));
             std::mem::replace(&mut last, group) != group && self.request.reaches(self.desired, address)
@@ -237,7 +243,7 @@ impl Reader<'_> {
         };
         let record = self.records.get(address);
         let identity = identify(address.kind, record, &seen.objects);
-        let adopts = identity.others.len() == 1 && (self.request.adopt || address.kind.kept.is_some());
+        let adopts = identity.others.len() == 1 && (self.request.adopt || address.kind.kept().is_some());
         let object =
             identity.ours.or(identity.others.first().copied().filter(|_| adopts)).ok_or(Missing::Unknown)?;
         output_of(Some(&object.id), &object.outputs, output).map_or_else(|| self.recorded(reference), Ok)
@@ -245,12 +251,18 @@ impl Reader<'_> {
 
     /// A provider that the platform serves may be down because of the very step that would mend it,
     /// so its trouble blocks its own resources and fails nothing.
-    async fn read(&self, kind: Kind, memo: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
+    async fn read(
+        &self,
+        kind: Kind,
+        memo: &Memo,
+        probes: &mut Vec<Probe>,
+    ) -> Result<Vec<Observation>, Error> {
         if probes.is_empty() {
             return Ok(Vec::new());
         }
         let hosts = self.desired.hosted.get(kind.provider());
-        let unreadable = |block: Block| Ok(vec![Observation::unreadable(block); probes.len()]);
+        let count = probes.len();
+        let unreadable = |block: Block| Ok(vec![Observation::unreadable(block); count]);
         let applied = |host: &Address| self.records.get(host).is_some_and(|record| record.phase.is_usable());
         if let Some(host) = hosts.into_iter().flatten().find(|host| !applied(host)) {
             let reason =

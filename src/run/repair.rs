@@ -10,10 +10,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::Workspace;
 use super::read::Observed;
-use crate::model::kinds::aws::{STACK, SUSPECTS};
+use crate::kinds::aws::{STACK, StackKind};
 use crate::model::{
-    Address, Block, Consent, Error, Fields, Findings, Journal, Mark, Obstacle, Op, Record, Records, Repair,
-    RepairPhase, Role, ScopeName, Write, Written,
+    Address, Block, Cleared, Consent, Error, Fields, Findings, Journal, Mark, Notes, Obstacle, Op, Record,
+    Records, Repair, RepairPhase, Role, ScopeName, Write, Written,
 };
 use crate::plan::Progress;
 use crate::providers::Surgeon;
@@ -51,8 +51,9 @@ pub struct Mending {
 pub(super) fn mendings(document: &Document) -> Vec<Mending> {
     let mending = |(address, record): (&Address, &Record)| {
         let repair = open_repairs(document).find(|repair| record.id.as_ref() == Some(&repair.stack));
-        let resources =
-            repair.map(|repair| repair.resources.clone()).or_else(|| record.notes.parse(SUSPECTS).ok())?;
+        let resources = repair
+            .map(|repair| repair.resources.clone())
+            .or_else(|| Notes::<StackKind>::of(&record.notes).get(STACK.suspects))?;
         Some(Mending { address: address.clone(), resources, id: repair.map(|repair| repair.id.clone()) })
     };
     document.records.iter().filter_map(mending).collect()
@@ -137,8 +138,9 @@ impl Stacks<'_> {
             let busy = open_repairs(&self.document).any(|repair| record.id.as_ref() == Some(&repair.stack));
             address.kind.is(&STACK) && record.phase.is_usable() && !busy
         });
-        let detect = stacks
-            .map(|(address, record)| async { (address.clone(), Box::pin(surgeon.detect(record)).await) });
+        let detect = stacks.map(|(address, record)| async {
+            (address.clone(), Box::pin(surgeon.detect(&record.clone().recast())).await)
+        });
         self.workspace.unless_interrupted(join_all(detect)).await
     }
 
@@ -150,7 +152,12 @@ impl Stacks<'_> {
         let declared = self.workspace.files.expanded.desired.resources.get(address);
         let attachments = declared.map(|resource| resource.attachments.clone()).unwrap_or_default();
         self.workspace
-            .unless_interrupted(Box::pin(surgeon.propose(address, record, &attachments, findings)))
+            .unless_interrupted(Box::pin(surgeon.propose(
+                address,
+                &record.clone().recast(),
+                &attachments,
+                findings,
+            )))
             .await?
     }
 
@@ -180,7 +187,7 @@ impl Stacks<'_> {
                 return Err(Error::interrupted());
             }
             journal.note(&format!("{} {}", repair.phase.as_str(), repair.resources.join(", ")));
-            let write = Write {
+            let write: Write = Write {
                 address: address.clone(),
                 mark: Mark::new(&desired.platform, address, Some(record)),
                 op: Op::Create,
@@ -195,12 +202,15 @@ impl Stacks<'_> {
                 keeps_code: false,
                 journal: journal.clone(),
             };
-            let outputs = Box::pin(surgeon.advance(repair, &write)).await?;
+            let outputs = Box::pin(surgeon.advance(repair, &write.recast())).await?;
             (repair.phase, repair.written_at, repair.notes) = (next, Timestamp::now(), Fields::new());
             if !repair.is_open() {
                 self.ledger.edit(&self.scope, |document| {
                     if let Some(record) = document.records.get_mut(address) {
-                        record.learn(&outputs, &Fields::new().with(SUSPECTS, false));
+                        record.learn(
+                            &outputs.untyped(),
+                            &Notes::<StackKind>::new().with(STACK.suspects, Cleared).untyped(),
+                        );
                     }
                 });
             }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
 use super::{Failure, no_scope};
-use crate::declaration;
+use crate::kinds;
 use crate::model::{Diagnostic, Error, ScopeName};
 
 /// One app, however many scopes use it.
@@ -40,7 +40,7 @@ struct Settings {
 /// The CDK apps of the named scopes, or of all. An assembly with no app beside it is left out.
 /// The files are not expanded, since they may name stacks that a stale assembly lacks.
 pub fn cdk_programs(dir: &Path, named: &[ScopeName]) -> Result<Vec<CdkProgram>, Failure> {
-    let loaded = declaration::load(dir, &[]);
+    let loaded = kinds::load(dir, &[]);
     let diagnostics = loaded.diagnostics;
     let Some(project) = loaded.project.filter(|_| !diagnostics.iter().any(Diagnostic::is_error)) else {
         return Err(diagnostics.into());

@@ -9,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::Failure;
-use crate::declaration::{self, Project, VarOverride};
-use crate::expand::{self, Expanded};
+use crate::declaration::VarOverride;
 use crate::http::{self, Http, Method, Network, Resend};
+use crate::kinds::{self, Expanded, Project};
 use crate::model::{Address, Diagnostic, Error, ScopeName};
 use crate::providers::Settings;
 use crate::state::{self, Documents, KeySource, Keyring, Ledger, LocalStore, Location, OWN_FOLDER, Store};
@@ -27,21 +27,21 @@ pub struct Files {
 impl Files {
     /// Reports every error in every file, and touches no network.
     pub fn load(dir: &Path, vars: &[VarOverride]) -> Result<Self, Failure> {
-        Self::of(dir, declaration::load(dir, vars))
+        Self::of(dir, kinds::load(dir, vars))
     }
 
     /// For a command that must work during an incident: where any file has an error, only the platform's
     /// and those of the `needed` orgs are read.
     pub fn load_for(dir: &Path, vars: &[VarOverride], needed: &[ScopeName]) -> Result<Self, Failure> {
         Self::load(dir, vars).or_else(|_| {
-            let mut files = Self::of(dir, declaration::load_some(dir, vars, Some(needed)))?;
+            let mut files = Self::of(dir, kinds::load_some(dir, vars, Some(needed)))?;
             let warning = Diagnostic::warning("some org's file has errors, which this command goes past");
             files.warnings.push(warning.hint("`orgform validate` lists them"));
             Ok(files)
         })
     }
 
-    fn of(dir: &Path, loaded: declaration::Loaded) -> Result<Self, Failure> {
+    fn of(dir: &Path, loaded: kinds::Loaded) -> Result<Self, Failure> {
         let mut diagnostics = loaded.diagnostics;
         let Some(project) = loaded.project else { return Err(diagnostics.into()) };
         let mut expanded = expand_project(&project, &BTreeSet::new(), &BTreeSet::new());
@@ -85,12 +85,7 @@ pub(super) fn expand_project(
     departed: &BTreeSet<Address>,
     absent: &BTreeSet<ScopeName>,
 ) -> Expanded {
-    expand::expand(&expand::Inputs {
-        project,
-        environment: &|name| std::env::var(name).ok(),
-        departed,
-        absent,
-    })
+    kinds::expand(&kinds::Inputs { project, environment: &|name| std::env::var(name).ok(), departed, absent })
 }
 
 pub enum SandboxMode {

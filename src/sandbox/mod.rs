@@ -29,12 +29,11 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tokio::net::TcpListener;
-use tokio::task::JoinHandle;
-
 use gateway::Gateway;
 use seed::Seed;
 use store::Store;
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
 
 pub struct Options {
     /// 0 takes any free port.

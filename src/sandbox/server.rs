@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io;
 use std::net::{Shutdown, SocketAddr};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -16,6 +16,7 @@ use axum::response::{IntoResponse, Response};
 use axum::serve::{IncomingStream, Listener};
 use bytes::Bytes;
 use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -42,7 +43,7 @@ impl Shared {
     async fn run(&self, stage: Stage, request: Request) -> Outcome {
         let inner = Arc::clone(&self.inner);
         let work = tokio::task::spawn_blocking(move || {
-            let (store, gateway) = &mut *inner.lock().unwrap_or_else(PoisonError::into_inner);
+            let (store, gateway) = &mut *inner.lock();
             store.with(|world| stage(gateway, world, &request))?
         });
         let failure = match work.await {

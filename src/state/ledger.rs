@@ -1,9 +1,10 @@
 //! State during a run: changed in memory by concurrent steps, which share each write.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use futures::StreamExt;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::document::{SealCache, encode};
 use super::{Document, Documents, Keyring, Store};
@@ -27,7 +28,7 @@ struct Page {
 
 impl Page {
     fn current(&self) -> MutexGuard<'_, (Document, u64)> {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner)
+        self.current.lock()
     }
 }
 

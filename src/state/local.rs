@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 use tokio_util::sync::CancellationToken;
 
@@ -48,7 +49,7 @@ impl LocalStore {
     }
 
     fn turn(&self, name: &str) -> Arc<tokio::sync::Mutex<()>> {
-        self.turns.lock().unwrap_or_else(PoisonError::into_inner).entry(name.to_owned()).or_default().clone()
+        self.turns.lock().entry(name.to_owned()).or_default().clone()
     }
 
     async fn store(&self, name: &str, bytes: Vec<u8>, keep_previous: bool) -> Result<(), Error> {

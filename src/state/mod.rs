@@ -14,17 +14,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::{StreamExt, TryStreamExt};
-use rayon::prelude::*;
-use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
-
 pub use document::{Document, Ending, LastRun};
+use futures::{StreamExt, TryStreamExt};
 pub use ledger::Ledger;
 pub use local::{LocalStore, OWN_FOLDER, make_ignored};
 pub use moving::{Location, NOTE, migrate};
+use rayon::prelude::*;
 pub use s3::S3Store;
 pub use sealing::{KeySource, Keyring};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use crate::model::{Error, ScopeName};
 

@@ -2,12 +2,13 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use age::secrecy::ExposeSecret;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
+use parking_lot::Mutex;
 use sha2::Sha256;
 
 use super::local::private_file;
@@ -146,7 +147,7 @@ impl Keyring {
     }
 
     fn keys(&self, may_create: bool) -> Result<Arc<Vec<Key>>, Error> {
-        let mut cached = self.keys.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cached = self.keys.lock();
         if let Some(keys) = cached.as_ref() {
             return Ok(keys.clone());
         }

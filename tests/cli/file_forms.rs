@@ -271,7 +271,7 @@ fn the_cause_of_a_refusal_is_named() {
         ("orgs/acme.yaml", &nested, "nested more than 32 levels"),
         ("parts/compose.yaml", &nested, "nested more than 32 levels"),
         ("parts/stack.yaml", &deep, "nested more than 64 levels"),
-        ("parts/stack.yaml", &aliases, "aliases expand it too far"),
+        ("parts/stack.yaml", &aliases, "aliases expand this file past 32 MiB"),
         ("orgs/acme.yaml", &aliases, "aliases expand this file past 32 MiB"),
         ("parts/compose.yaml", &aliases, "aliases expand this file past 32 MiB"),
     ];

@@ -17,9 +17,12 @@ fn the_list_of_kinds() {
 fn a_first_plan_and_the_names_in_state() {
     let project = Project::fixture("released/project");
     let plan = project.plan().exits(2).json();
-    let line = |step: &Value| format!("{} {}", step["digest"].as_str().unwrap(), step["address"].as_str().unwrap());
-    let steps = Vec::from_iter(plan["steps"].as_array().unwrap().iter().map(line));
-    insta::assert_snapshot!("digests", format!("{}\n{}", plan["digest"], steps.join("\n")));
+    let line =
+        |step: &Value| format!("{} {}", step["digest"].as_str().unwrap(), step["address"].as_str().unwrap());
+    // This step shows a secret, so its digest is keyed, and each project has a key of its own.
+    let is_unkeyed = |line: &String| !line.ends_with("initech/coolify.env/apps.api.PAYMENTS_KEY");
+    let steps = Vec::from_iter(plan["steps"].as_array().unwrap().iter().map(line).filter(is_unkeyed));
+    insta::assert_snapshot!("digests", steps.join("\n"));
 
     project.run("apply --yes");
     project.converge();

@@ -10,10 +10,10 @@ use super::cloudformation::{Body, Definition, Deployer, Live, Outcome, resources
 use super::restart::restart_services;
 use super::s3::bucket_and_key;
 use super::session::{Aws, Session};
-use super::stack_fields::{self, until_settled};
-use crate::model::kinds::aws::{ALL_CAPABILITIES, TASK_DEFINITIONS};
-use crate::model::template::{Flaw, Template, as_read_back};
-use crate::model::{Attachments, Block, Error, Fault, Fields, Value, Written, sha256_hex};
+use super::stack_fields::{self, template_parts, until_settled};
+use crate::kinds::aws::template::{Flaw, Template, as_read_back};
+use crate::kinds::aws::{ALL_CAPABILITIES, STACK, StackKind, TEMPLATE};
+use crate::model::{Attachments, Block, Error, Fault, Notes, Value, Values, Written, sha256_hex};
 
 const TASK_DEFINITION: &str = "AWS::ECS::TaskDefinition";
 
@@ -23,17 +23,15 @@ pub async fn update(
     deployer: &Deployer<'_>,
     fields: &BTreeSet<String>,
     restart: bool,
-) -> Result<Written, Error> {
+) -> Result<Written<StackKind>, Error> {
     let Deployer { session, write, .. } = *deployer;
     let id = write.id()?.as_str();
     if restart {
         settled(deployer, id).await?;
-        return restart_services(session, id, write).await.map(|()| Written::default());
+        return restart_services(session, id, write, deployer.limit).await.map(|()| Written::default());
     }
     let wanted: BTreeMap<&str, String> = (fields.iter())
-        .filter_map(|field| {
-            Some((field.strip_prefix("parameters.")?, write.fields.get(field)?.expose_text()))
-        })
+        .filter_map(|field| Some((STACK.parameters.key_of(field)?, write.fields.named(field)?.expose_text())))
         .collect();
     let before = settled(deployer, id).await?;
     let confirmed = stack_fields::is_confirmed(&before, &write.record.fields, Some(&write.record));
@@ -79,9 +77,9 @@ async fn unchanged(aws: &Aws, deployer: &Deployer<'_>, live: &Live) -> Result<De
 }
 
 /// A definition with the stack's present parameters and tags.
-pub fn keeping(live: &Live, fields: &Fields, template: Template, body: Body) -> Definition {
+pub fn keeping(live: &Live, fields: &Values<StackKind>, template: Template, body: Body) -> Definition {
     let tag = |(key, value): (&String, &String)| {
-        let sent = fields.optional_text(&format!("tags.{key}"));
+        let sent = fields.get(STACK.tags.at(key));
         let sent = sent.filter(|sent| !sent.is_ascii() && as_read_back(sent) == as_read_back(value));
         (key.clone(), sent.unwrap_or(value).to_owned())
     };
@@ -99,22 +97,18 @@ pub fn keeping(live: &Live, fields: &Fields, template: Template, body: Body) -> 
     }
 }
 
-fn unreadable(flaw: Flaw) -> Error {
+fn unreadable(flaw: &Flaw) -> Error {
     Error::of(Fault::Refused, format!("the stack's live template cannot be read: {}", flaw.message))
 }
 
 /// Fit to be compared, and not to be sent.
 pub async fn live_template(session: &Session, live: &Live) -> Result<Template, Error> {
-    Template::parse_live(&template_text(session, &live.id).await?).map_err(unreadable)
+    Template::parse_live(&template_text(session, &live.id).await?).map_err(|flaw| unreadable(&flaw))
 }
 
 /// Whether the two differ at most in the characters that CloudFormation loses.
 pub fn are_alike(one: &Template, other: &Template) -> bool {
-    let parts = |template: &Template| {
-        let parts = template.fields.iter().filter(|(name, _)| *name != "template");
-        parts.map(|(name, value)| (name.to_owned(), value.clone())).collect::<Fields>()
-    };
-    parts(one) == parts(other)
+    template_parts(&one.fields) == template_parts(&other.fields)
 }
 
 /// The live template, fit to be sent again. A `?` in it may stand for a lost character, so then
@@ -125,11 +119,11 @@ pub async fn faithful_template(
     declared: &Attachments,
 ) -> Result<Template, Error> {
     let text = template_text(session, &live.id).await?;
-    let template = Template::parse_live(&text).map_err(unreadable)?;
+    let template = Template::parse_live(&text).map_err(|flaw| unreadable(&flaw))?;
     if !text.contains('?') {
         return Ok(template);
     }
-    let file = declared.get("template").and_then(|bytes| Template::parse(str::from_utf8(bytes).ok()?).ok());
+    let file = declared.get(TEMPLATE).and_then(|bytes| Template::parse(str::from_utf8(bytes).ok()?).ok());
     file.filter(|file| are_alike(file, &template)).ok_or_else(|| {
         let reason = "the live template has a `?`, which may stand for a character that CloudFormation does \
             not give back, and the declared template differs from it";
@@ -138,10 +132,14 @@ pub async fn faithful_template(
 }
 
 /// The bucket through which the template must go, if it is too large to send inline.
-pub fn bucket_for(session: &Session, fields: &Fields, template: &Template) -> Result<Option<String>, Error> {
-    let asset = fields.optional_text("cdk.template_url").map(|url| session.fill(url));
+pub fn bucket_for(
+    session: &Session,
+    fields: &Values<StackKind>,
+    template: &Template,
+) -> Result<Option<String>, Error> {
+    let asset = fields.get(STACK.template_url).map(|url| session.fill(url));
     let of_assets = asset.as_deref().and_then(bucket_and_key).map(|(bucket, _)| bucket);
-    match fields.optional_text("artifact_bucket").or(of_assets) {
+    match fields.get(STACK.artifact_bucket).or(of_assets) {
         _ if !template.is_large() => Ok(None),
         Some(bucket) => Ok(Some(bucket.to_owned())),
         None => Err(Block::new(
@@ -152,7 +150,12 @@ pub fn bucket_for(session: &Session, fields: &Fields, template: &Template) -> Re
     }
 }
 
-pub async fn body(aws: &Aws, session: &Session, fields: &Fields, template: &Template) -> Result<Body, Error> {
+pub async fn body(
+    aws: &Aws,
+    session: &Session,
+    fields: &Values<StackKind>,
+    template: &Template,
+) -> Result<Body, Error> {
     let Some(bucket) = bucket_for(session, fields, template)? else { return Ok(Body::Inline) };
     let (session, text) = (publisher(aws, session, fields).await?, template.body.clone());
     let key = format!("orgform/{}.template", sha256_hex(&text));
@@ -162,13 +165,17 @@ pub async fn body(aws: &Aws, session: &Session, fields: &Fields, template: &Temp
 
 /// The note that lists the stack's task definitions. They are only for the record, so a read that
 /// fails leaves the list empty.
-pub async fn task_definitions(session: &Session, live: &Live, fields: &Fields) -> Fields {
-    let mut declared = fields.under("resources.").map(|(_, resource)| resource.expose_text());
+pub async fn task_definitions(
+    session: &Session,
+    live: &Live,
+    fields: &Values<StackKind>,
+) -> Notes<StackKind> {
+    let mut declared = fields.under(STACK.resources).map(|(_, resource)| resource.expose_text());
     let listed = match declared.any(|resource| resource.starts_with(TASK_DEFINITION)) {
         true => resources(session, &live.id).await.unwrap_or_default(),
         false => Vec::new(),
     };
     let definitions = listed.into_iter().filter(|each| each.kind == TASK_DEFINITION);
     let arns: BTreeSet<String> = definitions.filter_map(|each| each.id).collect();
-    Fields::new().with(TASK_DEFINITIONS, json!(arns))
+    Values::new().with(STACK.task_definitions, Vec::from_iter(arns))
 }

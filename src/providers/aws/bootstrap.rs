@@ -8,42 +8,48 @@ use super::cloudformation::{Definition, Deployer, Live, Outcome, Standing, descr
 use super::failure::{Call, incomplete};
 use super::session::{Aws, Session};
 use super::stack_fields::{self, is_confirmed, timeout, until_settled};
-use crate::model::kinds::aws::BOOTSTRAP;
+use crate::kinds::aws::{BootstrapKind, NAMED, STACK, StackKind};
 use crate::model::{
-    Block, Claim, Description, Error, Fields, Memo, Observation, Op, Probe, Record, RemoteId, Single, Write,
-    Written, names_field,
+    Block, Claim, Each, Error, Field, Memo, Observation, Op, Probe, Record, RemoteId, Single, Values, Write,
+    Written,
 };
 
-const BOUNDARY: &str = "parameters.InputPermissionsBoundary";
+/// The output in which the CDK's template gives its version.
+const VERSION_OUTPUT: &str = "BootstrapVersion";
+
+const BOUNDARY: &str = "InputPermissionsBoundary";
 const VARIANT: &str = "BootstrapVariant";
 const KEY: &str = "FileAssetsBucketKmsKeyId";
 /// The fields that say what the stack is, as opposed to how it is reached.
-const CONTENT: &[&str] = &["template.*", "resources.*", "parameters.*", "tags.*"];
+const CONTENT: [Field<StackKind, Each<String>>; 4] =
+    [STACK.sections, STACK.resources, STACK.parameters, STACK.tags];
 
 pub struct Toolkits(pub Arc<Aws>);
 
 /// The live version, if deploying the declared template would lower it.
-fn newer(live: &Live, fields: &Fields) -> Option<u32> {
-    let version: u32 = live.outputs.get("BootstrapVersion")?.parse().ok()?;
-    (version > fields.parse::<Option<u32>>("version").ok()?.unwrap_or(0)).then_some(version)
+fn newer(live: &Live, fields: &Values<StackKind>) -> Option<u32> {
+    let version: u32 = live.outputs.get(VERSION_OUTPUT)?.parse().ok()?;
+    (version > fields.get(STACK.version).unwrap_or(0)).then_some(version)
 }
 
 /// A parameter is ours to set if it is declared, and to reset if it was.
-fn is_managed(field: &str, fields: &Fields, record: Option<&Record>) -> bool {
-    fields.get(field).is_some() || record.is_some_and(|record| record.fields.get(field).is_some())
+fn is_managed(name: &str, fields: &Values<StackKind>, record: Option<&Record<StackKind>>) -> bool {
+    let field = STACK.parameters.at(name);
+    fields.has(&field) || record.is_some_and(|record| record.fields.has(&field))
 }
 
 async fn observe(
     session: &Session,
     live: &Live,
-    fields: &Fields,
-    record: Option<&Record>,
-) -> Result<Observation, Error> {
+    fields: &Values<StackKind>,
+    record: Option<&Record<StackKind>>,
+) -> Result<Observation<StackKind>, Error> {
     let mut observation = stack_fields::observe(session, live, Claim::Unmarkable, fields, record).await?;
     for object in &mut observation.objects {
-        let others = |field: &str| field.starts_with("parameters.") && !is_managed(field, fields, record);
-        let kept = object.fields.iter().filter(|(field, _)| !others(field));
-        object.fields = kept.map(|(field, value)| (field.to_owned(), value.clone())).collect();
+        let others = |field: &str| {
+            STACK.parameters.key_of(field).is_some_and(|name| !is_managed(name, fields, record))
+        };
+        object.fields = object.fields.only(|field| !others(field));
         object.hidden.retain(|field| !others(field));
         if let Some(version) = newer(live, fields) {
             object.fields = fields.clone();
@@ -60,8 +66,8 @@ async fn observe(
 async fn check_boundary(
     session: &Session,
     name: &str,
-    mut observation: Observation,
-) -> Result<Observation, Error> {
+    mut observation: Observation<StackKind>,
+) -> Result<Observation<StackKind>, Error> {
     let arn = format!("arn:{}:iam::{}:policy/{name}", session.partition(), session.account);
     match session.iam().get_policy().policy_arn(&arn).send().await.named("iam:GetPolicy") {
         Err(failure) if failure.is("NoSuchEntity") => {
@@ -77,22 +83,35 @@ async fn check_boundary(
     Ok(observation)
 }
 
+/// The bootstrap stack has a stack's fields, and is read and written as one.
 #[async_trait]
 impl Single for Toolkits {
-    fn kind(&self) -> &'static Description {
-        &BOOTSTRAP
+    type Kind = BootstrapKind;
+
+    async fn read(
+        &self,
+        memo: &Memo,
+        probe: &Probe<BootstrapKind>,
+    ) -> Result<Observation<BootstrapKind>, Error> {
+        self.observe(memo, &probe.clone().recast()).await.map(Observation::recast)
     }
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn write(&self, write: &Write<BootstrapKind>) -> Result<Written<BootstrapKind>, Error> {
+        self.converge(&write.clone().recast()).await.map(Written::recast)
+    }
+}
+
+impl Toolkits {
+    async fn observe(&self, memo: &Memo, probe: &Probe<StackKind>) -> Result<Observation<StackKind>, Error> {
         let (fields, record) = (&probe.fields, probe.record.as_ref());
-        let session = self.0.session(fields, probe.recorded_id().map(RemoteId::as_str)).await?;
-        let live = memo.once(session.key("toolkit"), describe(&session, fields.text("name")?)).await?;
+        let session = self.0.stack_session(fields, probe.recorded_id().map(RemoteId::as_str)).await?;
+        let live = memo.once(session.key("toolkit"), describe(&session, fields.need(NAMED.name)?)).await?;
         let live = live.as_ref().as_ref().filter(|live| live.standing != Standing::Shell);
         let observation = match live {
             Some(live) => observe(&session, live, fields, record).await?,
             None => Observation::default(),
         };
-        match fields.optional_text(BOUNDARY).filter(|name| !name.is_empty()) {
+        match fields.get(STACK.parameters.at(BOUNDARY)).filter(|name| !name.is_empty()) {
             Some(name) if probe.declared && !live.is_some_and(|live| is_confirmed(live, fields, record)) => {
                 check_boundary(&session, name, observation).await
             }
@@ -100,14 +119,15 @@ impl Single for Toolkits {
         }
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn converge(&self, write: &Write<StackKind>) -> Result<Written<StackKind>, Error> {
         if matches!(write.op, Op::Delete(_)) {
             return Ok(Written::default());
         }
-        let session = self.0.session(&write.fields, write.record.id.as_ref().map(RemoteId::as_str)).await?;
-        let deployer = Deployer { session: &session, write, limit: timeout(&write.fields) };
+        let session =
+            self.0.stack_session(&write.fields, write.record.id.as_ref().map(RemoteId::as_str)).await?;
+        let deployer = Deployer { session: &session, write, limit: timeout(write.fields.get(STACK.timeout)) };
         let attempt = || async {
-            let live = deployer.settle(write.fields.text("name")?).await?;
+            let live = deployer.settle(write.fields.need(NAMED.name)?).await?;
             match live {
                 Some(live) if !needs_update(&session, &live, write).await? => Ok(Outcome::Deployed(live)),
                 live => deployer.deploy(&definition(write, live.as_ref())?, live.as_ref()).await,
@@ -118,18 +138,21 @@ impl Single for Toolkits {
 }
 
 /// Asked anew before each try, since the run that got in first has most likely done the same work.
-async fn needs_update(session: &Session, live: &Live, write: &Write) -> Result<bool, Error> {
+async fn needs_update(session: &Session, live: &Live, write: &Write<StackKind>) -> Result<bool, Error> {
     if !live.standing.is_stable() {
         return Ok(true);
     }
     let observation = observe(session, live, &write.fields, Some(&write.record)).await?;
     Ok(observation.objects.iter().any(|object| {
         let mut fields = object.fields.iter().chain(write.fields.iter()).map(|(field, _)| field);
-        fields.any(|field| names_field(CONTENT, field) && object.fields.get(field) != write.fields.get(field))
+        fields.any(|field| {
+            CONTENT.iter().any(|family| family.holds(field))
+                && object.fields.named(field) != write.fields.named(field)
+        })
     }))
 }
 
-fn definition(write: &Write, live: Option<&Live>) -> Result<Definition, Error> {
+fn definition(write: &Write<StackKind>, live: Option<&Live>) -> Result<Definition, Error> {
     let mut definition = stack_fields::definition(write)?;
     definition.capabilities = vec!["CAPABILITY_NAMED_IAM".to_owned()];
     let existing = live.filter(|live| !matches!(live.standing, Standing::Shell | Standing::Stillborn));
@@ -138,7 +161,7 @@ fn definition(write: &Write, live: Option<&Live>) -> Result<Definition, Error> {
     for (name, parameter) in &definition.template.parameters {
         let present = existing.and_then(|live| live.parameters.get(name));
         match (name.as_str(), present) {
-            _ if is_managed(&format!("parameters.{name}"), &write.fields, Some(&write.record)) => {}
+            _ if is_managed(name, &write.fields, Some(&write.record)) => {}
             (VARIANT, Some(variant)) if parameter.default.as_ref() != Some(variant) => {
                 let reason =
                     format!("the account was bootstrapped with another variant of the template, `{variant}`");

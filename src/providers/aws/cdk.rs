@@ -13,23 +13,31 @@ use zip::write::SimpleFileOptions;
 use super::failure::{Call, incomplete};
 use super::lookups::find_image;
 use super::session::{Aws, Session};
-use crate::model::assembly::{FILE_ASSETS, FileAsset, ImageAsset};
-use crate::model::{Block, Error, Fault, Fields, Write};
+use crate::kinds::aws::{FILE_ASSETS, FileAsset, InAccount, PLACE, STACK, StackKind};
+use crate::model::{Block, Error, Fault, Values, Write};
 
 const UPLOADS_AT_ONCE: usize = 4;
 /// Ends a loop of symbolic links.
 const DEEPEST_FOLDER: usize = 64;
 
 /// The session from which the roles for assets are assumed, since the deploy role may not.
-pub async fn publisher(aws: &Aws, session: &Session, fields: &Fields) -> Result<Arc<Session>, Error> {
-    let own =
-        Fields::new().with("region", session.region.as_str()).with("role", fields.optional_text("role"));
+pub async fn publisher(
+    aws: &Aws,
+    session: &Session,
+    fields: &Values<StackKind>,
+) -> Result<Arc<Session>, Error> {
+    let own = Values::<InAccount>::new()
+        .with(PLACE.region, session.region.as_str())
+        .with(PLACE.role, fields.get(PLACE.role));
     aws.session(&own, None).await
 }
 
-pub async fn outdated_bootstrap(session: &Session, fields: &Fields) -> Result<Option<Block>, Error> {
-    let Some(needed) = fields.parse::<Option<u32>>("cdk.bootstrap_version")? else { return Ok(None) };
-    let name = fields.optional_text("cdk.bootstrap_parameter").unwrap_or("/cdk-bootstrap/hnb659fds/version");
+pub async fn outdated_bootstrap(
+    session: &Session,
+    fields: &Values<StackKind>,
+) -> Result<Option<Block>, Error> {
+    let Some(needed) = fields.get(STACK.bootstrap_version) else { return Ok(None) };
+    let name = fields.get(STACK.bootstrap_parameter).unwrap_or("/cdk-bootstrap/hnb659fds/version");
     let reply = session.ssm().get_parameter().name(session.fill(name)).send().await.named("ssm:GetParameter");
     let found: Option<u32> = match reply {
         Err(failure) if failure.is("ParameterNotFound") => None,
@@ -52,9 +60,9 @@ pub async fn outdated_bootstrap(session: &Session, fields: &Fields) -> Result<Op
 pub async fn unpublished_image(
     aws: &Aws,
     session: &Session,
-    fields: &Fields,
+    fields: &Values<StackKind>,
 ) -> Result<Option<Block>, Error> {
-    for image in fields.parse::<Option<Vec<ImageAsset>>>("cdk.images")?.unwrap_or_default() {
+    for image in fields.get(STACK.images).unwrap_or_default() {
         let from = publisher(aws, session, fields).await?;
         let session = aws.cdk_session(&from, image.role.as_deref(), image.region.as_deref()).await?;
         let repository = session.fill(&image.repository);
@@ -71,7 +79,7 @@ pub async fn unpublished_image(
     Ok(None)
 }
 
-pub async fn publish_files(aws: &Aws, session: &Session, write: &Write) -> Result<(), Error> {
+pub async fn publish_files(aws: &Aws, session: &Session, write: &Write<StackKind>) -> Result<(), Error> {
     let Some(listed) = write.attachments.get(FILE_ASSETS) else { return Ok(()) };
     let assets: Vec<FileAsset> = serde_json::from_slice(listed)
         .map_err(|_| Error::of(Fault::Refused, "the path of a CDK asset is not valid Unicode"))?;

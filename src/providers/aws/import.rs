@@ -4,9 +4,9 @@ use serde_json::{Map, Value as Json};
 
 use super::cloudformation::{Live, NESTED_STACK, describe, template_text};
 use super::session::Aws;
+use crate::kinds::aws::template::Template;
+use crate::kinds::aws::{MARK_TAG, PLACE};
 use crate::model::Error;
-use crate::model::kinds::aws::MARK_TAG;
-use crate::model::template::Template;
 use crate::providers::Settings;
 use crate::providers::import::{Draft, Survey, literal, put, shows_secret};
 
@@ -35,7 +35,7 @@ pub async fn read(settings: &Settings, survey: &Survey, draft: &mut Draft) -> Re
             draft.note(format!("the stack `{}`: {reason}", live.name));
         }
     }
-    if draft.has(&["stacks"]) && survey.aws.get("region").is_none() {
+    if draft.has(&["stacks"]) && !survey.aws.has(PLACE.region) {
         draft.put(&["aws", "region"], session.region.as_str());
     }
     Ok(())

@@ -11,22 +11,22 @@ use futures::future::try_join_all;
 use super::failure::{Call, incomplete};
 use super::pages::all_pages;
 use super::session::{Aws, Session, partition};
-use crate::model::kinds::aws::{EXPORT, IMAGE, PARAMETER};
+use crate::kinds::aws::{EXPORT, ExportKind, IMAGE, ImageKind, NAMED, PARAMETER, ParameterKind};
 use crate::model::{
-    Block, Claim, Description, Driver, Error, Fields, Memo, Object, Observation, Probe, RemoteId, Single,
-    Value, Write, Written,
+    Block, Claim, Error, Memo, Object, Observation, Outputs, Owner, Probe, RemoteId, Single, Value, Values,
+    Write, Written,
 };
 
-fn found(id: &str, probe: &Probe, outputs: Fields) -> Object {
+fn found<K: Owner>(id: &str, probe: &Probe<K>, outputs: Outputs<K>) -> Object<K> {
     Object { outputs, ..Object::new(RemoteId::new(id), Claim::Unmarkable, probe.fields.clone()) }
 }
 
 /// Known to be absent, so what state remembers of it must not be used either.
-fn missing(block: Block) -> Observation {
+fn missing<K: Owner>(block: Block) -> Observation<K> {
     Observation::default().unwritable(block)
 }
 
-fn read_only(write: &Write) -> Result<Written, Error> {
+fn read_only<K: Owner>(write: &Write<K>) -> Result<Written<K>, Error> {
     Err(Error::new(format!("{} is only ever read", write.address)))
 }
 
@@ -72,15 +72,13 @@ pub struct Images(pub Arc<Aws>);
 
 #[async_trait]
 impl Single for Images {
-    fn kind(&self) -> &'static Description {
-        &IMAGE
-    }
+    type Kind = ImageKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(&self, memo: &Memo, probe: &Probe<ImageKind>) -> Result<Observation<ImageKind>, Error> {
         let fields = &probe.fields;
         let session = self.0.session(fields, None).await?;
-        let (registry, repository) = (fields.optional_text("registry"), fields.text("repository")?);
-        let version = fields.text("tag").or_else(|_| fields.text("digest"))?;
+        let (registry, repository) = (fields.get(IMAGE.registry), fields.need(IMAGE.repository)?);
+        let version = fields.need(IMAGE.wanted_tag).or_else(|_| fields.need(IMAGE.wanted_digest))?;
         let key = session.key(&format!("image {} {repository} {version}", registry.unwrap_or_default()));
         let image = memo.once(key, find_image(&session, registry, repository, version)).await?;
         let Some(image) = image.as_ref() else {
@@ -95,18 +93,19 @@ impl Single for Images {
             partition(region).1,
             image.digest
         );
-        let tag = fields.optional_text("tag").or(image.tags.first().map(String::as_str));
-        let outputs = Fields::new().with("uri", uri.as_str()).with("digest", image.digest.as_str());
-        let mut object = found(&uri, probe, outputs.with("tag", tag).with("tags", image.tags.clone()));
+        let tag = fields.get(IMAGE.wanted_tag).or(image.tags.first().map(String::as_str));
+        let outputs = Outputs::new().with(IMAGE.uri, uri.as_str()).with(IMAGE.digest, image.digest.as_str());
+        let mut object =
+            found(&uri, probe, outputs.with(IMAGE.tag, tag).with(IMAGE.tags, image.tags.clone()));
         if tag.is_none() {
             let untagged =
                 Block::new(format!("{repository}@{version} has no tag"), "tag it, or use its `digest`");
-            object.withheld.insert("tag".to_owned(), untagged);
+            object.withheld.insert(IMAGE.tag.name().to_owned(), untagged);
         }
         Ok(Observation::of([object]))
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<ImageKind>) -> Result<Written<ImageKind>, Error> {
         read_only(write)
     }
 }
@@ -125,14 +124,14 @@ async fn list_exports(session: &Session) -> Result<BTreeMap<String, String>, Err
 
 #[async_trait]
 impl Single for Exports {
-    fn kind(&self) -> &'static Description {
-        &EXPORT
-    }
+    type Kind = ExportKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
-        let (session, name) = (self.0.session(&probe.fields, None).await?, probe.fields.text("name")?);
+    async fn read(&self, memo: &Memo, probe: &Probe<ExportKind>) -> Result<Observation<ExportKind>, Error> {
+        let (session, name) = (self.0.session(&probe.fields, None).await?, probe.fields.need(NAMED.name)?);
         Ok(match memo.once(session.key("exports"), list_exports(&session)).await?.get(name) {
-            Some(value) => Observation::of([found(name, probe, Fields::new().with("value", value.as_str()))]),
+            Some(value) => {
+                Observation::of([found(name, probe, Values::new().with(EXPORT.value, value.as_str()))])
+            }
             None => missing(Block::new(
                 format!("no stack exports `{name}` ({})", session.place()),
                 "deploy the stack that exports it, then apply again",
@@ -140,7 +139,7 @@ impl Single for Exports {
         })
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<ExportKind>) -> Result<Written<ExportKind>, Error> {
         read_only(write)
     }
 }
@@ -195,24 +194,26 @@ async fn get_parameters(session: &Session, names: Vec<String>) -> Result<BTreeMa
 }
 
 #[async_trait]
-impl Driver for Parameters {
-    fn kind(&self) -> &'static Description {
-        &PARAMETER
-    }
+impl Single for Parameters {
+    type Kind = ParameterKind;
 
-    async fn read(&self, memo: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
+    async fn read_all(
+        &self,
+        memo: &Memo,
+        probes: &[Probe<ParameterKind>],
+    ) -> Result<Vec<Observation<ParameterKind>>, Error> {
         let sessions = try_join_all(probes.iter().map(|probe| self.0.session(&probe.fields, None))).await?;
         let mut wanted = Wanted::default();
         for (probe, session) in probes.iter().zip(&sessions) {
-            wanted.add(session, [probe.fields.text("name")?.to_owned()]);
+            wanted.add(session, [probe.fields.need(NAMED.name)?.to_owned()]);
         }
         let wanted = &wanted;
         let observe = probes.iter().zip(&sessions).map(|(probe, session)| async move {
             let fetch = async { get_parameters(session, wanted.of(session).cloned().collect()).await };
-            let name = probe.fields.text("name")?;
+            let name = probe.fields.need(NAMED.name)?;
             Ok(match memo.once(session.key("parameters"), fetch).await?.get(name) {
                 Some(value) => {
-                    let outputs = Fields::new().with_value("value", Value::secret(value.as_str()));
+                    let outputs = Outputs::new().with(PARAMETER.value, Value::secret(value.as_str()));
                     Observation::of([found(name, probe, outputs)])
                 }
                 None => missing(Block::new(
@@ -224,7 +225,7 @@ impl Driver for Parameters {
         try_join_all(observe).await
     }
 
-    async fn write(&self, writes: &[Write]) -> Vec<Result<Written, Error>> {
-        writes.iter().map(read_only).collect()
+    async fn write(&self, write: &Write<ParameterKind>) -> Result<Written<ParameterKind>, Error> {
+        read_only(write)
     }
 }

@@ -1,16 +1,22 @@
 //! New tasks for a stack's ECS services.
 
+use std::time::Duration;
+
 use aws_sdk_ecs::types::DeploymentRolloutState;
 use futures::future::join_all;
 
 use super::cloudformation::{NESTED_STACK, resources};
 use super::failure::{Call, incomplete};
 use super::session::{Arn, Session};
-use super::stack_fields::timeout;
-use crate::model::{Error, Write};
+use crate::model::{Error, Owner, Write};
 
 /// Gives every ECS service of the stack, and of the stacks within it, new tasks, and waits for them.
-pub async fn restart_services(session: &Session, stack: &str, write: &Write) -> Result<(), Error> {
+pub async fn restart_services<K: Owner>(
+    session: &Session,
+    stack: &str,
+    write: &Write<K>,
+    limit: Duration,
+) -> Result<(), Error> {
     let (mut stacks, mut services) = (vec![stack.to_owned()], Vec::new());
     while let Some(stack) = stacks.pop() {
         for resource in resources(session, &stack).await? {
@@ -25,10 +31,15 @@ pub async fn restart_services(session: &Session, stack: &str, write: &Write) -> 
         write.journal.note("the stack has no ECS service to restart");
     }
     let ecs = session.operator().ecs();
-    join_all(services.iter().map(|service| restart(&ecs, service, write))).await.into_iter().collect()
+    join_all(services.iter().map(|service| restart(&ecs, service, write, limit))).await.into_iter().collect()
 }
 
-async fn restart(ecs: &aws_sdk_ecs::Client, arn: &str, write: &Write) -> Result<(), Error> {
+async fn restart<K: Owner>(
+    ecs: &aws_sdk_ecs::Client,
+    arn: &str,
+    write: &Write<K>,
+    limit: Duration,
+) -> Result<(), Error> {
     let path: Vec<_> = Arn::parse(arn).map_or(arn, |arn| arn.resource).split('/').collect();
     let (cluster, name) = match path[..] {
         [_, cluster, name] => (Some(cluster.to_owned()), name),
@@ -69,5 +80,5 @@ async fn restart(ecs: &aws_sdk_ecs::Client, arn: &str, write: &Write) -> Result<
             }
         }
     };
-    write.wait_for(&format!("the ECS service {name} to restart"), timeout(&write.fields), check).await
+    write.wait_for(&format!("the ECS service {name} to restart"), limit, check).await
 }

@@ -16,7 +16,8 @@ use super::failure::root_cause;
 use super::replies::Connector;
 use super::session::{Aws, Session, partition};
 use crate::http::escape;
-use crate::model::{Error, Fault, Fields};
+use crate::kinds::aws::{PLACE, StackKind};
+use crate::model::{Error, Fault, Values};
 use crate::providers::Settings;
 
 const EXPECTED_OWNER: HeaderName = HeaderName::from_static("x-amz-expected-bucket-owner");
@@ -130,13 +131,13 @@ impl Aws {
     pub async fn publish(
         &self,
         session: &Session,
-        fields: &Fields,
+        fields: &Values<StackKind>,
         bucket: &str,
         key: &str,
         content: impl Future<Output = Result<Bytes, Error>>,
     ) -> Result<(), Error> {
         let Session { account, region, signer, .. } = session;
-        let checked = fields.get("account").is_some() || bucket.contains(account.as_str());
+        let checked = fields.has(PLACE.account) || bucket.contains(account.as_str());
         let owner = checked.then_some(account.as_str());
         let target = Target { name: bucket, region, endpoint: &self.s3_url(region), owner };
         // A large asset may take long to send, so only silence ends a request.

@@ -5,25 +5,22 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use aws_sdk_ssm::types::ParameterStringFilter;
-use futures::future::{join_all, try_join_all};
-use serde_json::json;
+use futures::future::try_join_all;
 
 use super::failure::incomplete;
 use super::lookups::{Wanted, same_parameter};
 use super::pages::all_pages;
 use super::restart::restart_services;
 use super::session::{Aws, Session};
-use crate::model::kinds::aws::SECRET_WATCH;
+use super::stack_fields::timeout;
+use crate::kinds::aws::{SECRET_WATCH, SecretWatchKind};
 use crate::model::{
-    Claim, Condition, Description, Driver, Error, Fields, Memo, Object, Observation, Op, Probe, Record,
-    RemoteId, Write, Written,
+    Claim, Condition, Error, Memo, Notes, Object, Observation, Op, Probe, Record, RemoteId, Single, Stored,
+    Write, Written,
 };
 
 /// By name. The time is part of a version, since a parameter that is made anew starts again at 1.
 type Versions = BTreeMap<String, String>;
-
-/// The note that holds what the services were last started with. A version is empty if unknown.
-const VERSIONS: &str = "versions";
 
 pub struct SecretWatches(pub Arc<Aws>);
 
@@ -50,8 +47,8 @@ async fn versions(session: &Session, names: Vec<String>) -> Result<Versions, Err
     Ok(versions)
 }
 
-fn started_with(record: &Record) -> Result<Versions, Error> {
-    Ok(record.notes.parse::<Option<Versions>>(VERSIONS)?.unwrap_or_default())
+fn started_with(record: &Record<SecretWatchKind>) -> Versions {
+    record.notes.get(SECRET_WATCH.versions).unwrap_or_default()
 }
 
 /// A name that is new to the list has no earlier version to differ from.
@@ -62,31 +59,33 @@ fn renewed(names: &[String], before: &Versions, now: &Versions) -> Option<String
 }
 
 #[async_trait]
-impl Driver for SecretWatches {
-    fn kind(&self) -> &'static Description {
-        &SECRET_WATCH
-    }
+impl Single for SecretWatches {
+    type Kind = SecretWatchKind;
 
-    async fn read(&self, memo: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
+    async fn read_all(
+        &self,
+        memo: &Memo,
+        probes: &[Probe<SecretWatchKind>],
+    ) -> Result<Vec<Observation<SecretWatchKind>>, Error> {
         let sessions =
-            probes.iter().map(|probe| self.0.session(&probe.fields, probe.fields.optional_text("stack")));
+            probes.iter().map(|probe| self.0.session(&probe.fields, probe.fields.get(SECRET_WATCH.stack)));
         let sessions = try_join_all(sessions).await?;
         let mut wanted = Wanted::default();
         for (probe, session) in probes.iter().zip(&sessions).filter(|(probe, _)| probe.declared) {
-            wanted.add(session, probe.fields.parse::<Vec<String>>("names")?);
+            wanted.add(session, probe.fields.need(SECRET_WATCH.names)?);
         }
         let wanted = &wanted;
         let observe = probes.iter().zip(&sessions).map(|(probe, session)| async move {
             let Some(record) = &probe.record else { return Ok(Observation::default()) };
-            let id = RemoteId::new(probe.fields.text("stack")?);
+            let id = RemoteId::new(probe.fields.need(SECRET_WATCH.stack)?);
             let mut object = Object::new(id, Claim::Unmarkable, record.fields.clone());
             if !probe.declared {
                 return Ok(Observation::of([object]));
             }
             let fetch = async { versions(session, wanted.of(session).cloned().collect()).await };
             let now = memo.once(session.key("versions"), fetch).await?;
-            let names: Vec<String> = probe.fields.parse("names")?;
-            if let Some(reason) = renewed(&names, &started_with(record)?, &now) {
+            let names = probe.fields.need(SECRET_WATCH.names)?;
+            if let Some(reason) = renewed(&names, &started_with(record), &now) {
                 object.condition = Condition::Unfinished(reason);
             }
             let unknown = names.iter().filter(|name| !now.contains_key(*name));
@@ -97,27 +96,24 @@ impl Driver for SecretWatches {
         try_join_all(observe).await
     }
 
-    async fn write(&self, writes: &[Write]) -> Vec<Result<Written, Error>> {
-        join_all(writes.iter().map(|write| self.catch_up(write))).await
-    }
-}
-
-impl SecretWatches {
-    async fn catch_up(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<SecretWatchKind>) -> Result<Written<SecretWatchKind>, Error> {
         if matches!(write.op, Op::Delete(_)) {
             return Ok(Written::default());
         }
-        let (stack, names) = (write.fields.text("stack")?, write.fields.parse::<Vec<String>>("names")?);
+        let (stack, names) = (write.fields.need(SECRET_WATCH.stack)?, write.fields.need(SECRET_WATCH.names)?);
         let session = self.0.session(&write.fields, Some(stack)).await?;
-        let (before, now) = (started_with(&write.record)?, versions(&session, names.clone()).await?);
+        let (before, now) = (started_with(&write.record), versions(&session, names.clone()).await?);
         if matches!(write.op, Op::Update(_))
             && let Some(reason) = renewed(&names, &before, &now)
         {
             write.journal.note(&format!("restarting for {reason}"));
-            restart_services(&session, stack, write).await?;
+            restart_services(&session, stack, write, timeout(write.fields.get(SECRET_WATCH.timeout))).await?;
         }
         let known = |name: &String| now.get(name).or(before.get(name)).cloned().unwrap_or_default();
         let versions: Versions = names.iter().map(|name| (name.clone(), known(name))).collect();
-        Ok(Written { notes: Fields::new().with(VERSIONS, json!(versions)), ..Written::id(stack) })
+        Ok(Written {
+            notes: Notes::new().with(SECRET_WATCH.versions, Stored(versions)),
+            ..Written::id(stack)
+        })
     }
 }

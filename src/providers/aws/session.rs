@@ -1,7 +1,7 @@
 //! Who calls AWS, and where: one session for each chain of roles and region.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use aws_config::identity::IdentityCache;
@@ -11,13 +11,15 @@ use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::SharedCredentialsProvider;
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::credentials::{Signer, Source};
 use super::failure::{Call, SIGN_IN};
 use super::replies::client;
 use crate::http::{Limiter, Quota};
-use crate::model::{Error, Fault, Fields};
+use crate::kinds::aws::{InAccount, PLACE, STACK, StackKind};
+use crate::model::{Error, Fault, Has, Values};
 use crate::providers::Settings;
 
 /// For calls that need some region where the user named none.
@@ -100,21 +102,33 @@ impl Aws {
 
     /// The session for a resource's fields. `id` is the ARN of a stack that state holds for it,
     /// which gives the region where the files name none, and must be in the session's account.
-    pub async fn session(&self, fields: &Fields, id: Option<&str>) -> Result<Arc<Session>, Error> {
+    pub async fn session(
+        &self,
+        fields: &Values<impl Has<InAccount>>,
+        id: Option<&str>,
+    ) -> Result<Arc<Session>, Error> {
+        self.stack_session(&fields.part::<InAccount>().whole(), id).await
+    }
+
+    /// The same for a stack, which a cloud assembly may give a role and an account of its own.
+    pub async fn stack_session(
+        &self,
+        fields: &Values<StackKind>,
+        id: Option<&str>,
+    ) -> Result<Arc<Session>, Error> {
         let recorded = id.and_then(Arn::parse);
-        let region =
-            (fields.optional_text("region").or(recorded.map(|arn| arn.region)).or(self.region.as_deref()))
-                .ok_or_else(|| {
-                    Error::of(Fault::Refused, "no AWS region is set").hint("set `aws.region`, or AWS_REGION")
-                })?;
-        let roles = fields.optional_text("role").map(str::to_owned).into_iter().collect();
+        let region = (fields.get(PLACE.region).or(recorded.map(|arn| arn.region)).or(self.region.as_deref()))
+            .ok_or_else(|| {
+                Error::of(Fault::Refused, "no AWS region is set").hint("set `aws.region`, or AWS_REGION")
+            })?;
+        let roles = fields.get(PLACE.role).map(str::to_owned).into_iter().collect();
         let mut session = self.open(roles, region, None).await?;
-        if let Some(role) = fields.optional_text("cdk.deploy_role") {
+        if let Some(role) = fields.get(STACK.deploy_role) {
             session = self.cdk_session(&session, Some(role), None).await?;
         }
         let expected = [
-            (fields.optional_text("account"), "`aws.account` is"),
-            (fields.optional_text("cdk.account"), "the CDK app made this stack for"),
+            (fields.get(PLACE.account), "`aws.account` is"),
+            (fields.get(STACK.cdk_account), "the CDK app made this stack for"),
             (recorded.map(|arn| arn.account), "state holds this stack in"),
         ];
         for (account, source) in expected {
@@ -313,7 +327,7 @@ impl<K, V> Default for Cache<K, V> {
 
 impl<K: Ord, V: Clone> Cache<K, V> {
     async fn get(&self, key: K, make: impl Future<Output = Result<V, Error>>) -> Result<V, Error> {
-        let cell = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+        let cell = self.0.lock().entry(key).or_default().clone();
         cell.get_or_try_init(|| Box::pin(make)).await.cloned()
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::future::{join_all, try_join_all};
+use futures::future::try_join_all;
 
 use super::as_it_stands::{self, task_definitions};
 use super::cdk;
@@ -11,11 +11,11 @@ use super::cloudformation::{self, Body, Definition, Deployer, Live, Standing, de
 use super::lookups::Wanted;
 use super::s3::bucket_and_key;
 use super::session::{Aws, Session};
-use super::stack_fields::{self, OUTSIDE_THE_STACK, PROTECTION, is_confirmed, timeout, until_settled};
-use crate::model::kinds::aws::{MARK_TAG, STACK};
+use super::stack_fields::{self, OUTSIDE_THE_STACK, is_confirmed, timeout, until_settled};
+use crate::kinds::aws::{MARK_TAG, NAMED, STACK, StackKind};
 use crate::model::{
-    Block, Claim, Condition, Description, Driver, Error, Fault, Fields, Mark, Memo, Observation, Op, Probe,
-    RemoteId, Update, Value, Write, Written, names_field,
+    Block, Claim, Condition, Error, Fault, Mark, Memo, Observation, Op, Probe, RemoteId, Single, Update,
+    Values, Write, Written, names_field,
 };
 
 /// Up to this many stacks are read by name, which is cheaper than listing a crowded region.
@@ -24,26 +24,29 @@ const FEW: usize = 2;
 pub struct Stacks(pub Arc<Aws>);
 
 #[async_trait]
-impl Driver for Stacks {
-    fn kind(&self) -> &'static Description {
-        &STACK
-    }
+impl Single for Stacks {
+    type Kind = StackKind;
 
-    async fn read(&self, memo: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
-        let unusable: Vec<_> =
-            probes.iter().filter(|probe| probe.fields.get("cdk.unusable").is_some()).collect();
+    async fn read_all(
+        &self,
+        memo: &Memo,
+        probes: &[Probe<StackKind>],
+    ) -> Result<Vec<Observation<StackKind>>, Error> {
+        let unusable: Vec<_> = probes.iter().filter(|probe| probe.fields.has(STACK.unusable)).collect();
         let unusable = &unusable;
         let open = probes.iter().map(|probe| async move {
             Ok::<_, Error>(match without_assembly(probe, unusable)? {
                 Some(block) => Err(block),
-                None => Ok(self.0.session(&probe.fields, probe.recorded_id().map(RemoteId::as_str)).await?),
+                None => {
+                    Ok(self.0.stack_session(&probe.fields, probe.recorded_id().map(RemoteId::as_str)).await?)
+                }
             })
         });
         let sessions = try_join_all(open).await?;
         let mut wanted = Wanted::default();
         for (probe, session) in probes.iter().zip(&sessions) {
             if let Ok(session) = session {
-                wanted.add(session, [probe.fields.text("name")?.to_owned()]);
+                wanted.add(session, [probe.fields.need(NAMED.name)?.to_owned()]);
             }
         }
         let wanted = &wanted;
@@ -58,19 +61,21 @@ impl Driver for Stacks {
         try_join_all(observe).await
     }
 
-    async fn write(&self, writes: &[Write]) -> Vec<Result<Written, Error>> {
-        join_all(writes.iter().map(|write| Box::pin(self.change(write)))).await
+    async fn write(&self, write: &Write<StackKind>) -> Result<Written<StackKind>, Error> {
+        Box::pin(self.change(write)).await
     }
 }
 
 /// While an assembly cannot be read, the stacks that came from it look undeclared, but must stay.
-fn without_assembly(probe: &Probe, unusable: &[&Probe]) -> Result<Option<Block>, Error> {
+fn without_assembly(
+    probe: &Probe<StackKind>,
+    unusable: &[&Probe<StackKind>],
+) -> Result<Option<Block>, Error> {
     let key = probe.address.name.split('.').next().unwrap_or_default();
     for app in unusable.iter().filter(|app| app.address.scope == probe.address.scope) {
-        let came_from_it =
-            !probe.declared && app.fields.parse::<Vec<String>>("cdk.keys")?.iter().any(|own| own == key);
+        let came_from_it = !probe.declared && app.fields.need(STACK.keys)?.iter().any(|own| own == key);
         if came_from_it || app.address == probe.address {
-            let (reason, hint): (String, String) = app.fields.parse("cdk.unusable")?;
+            let (reason, hint) = app.fields.need(STACK.unusable)?;
             return Ok(Some(Block::new(reason, hint)));
         }
     }
@@ -86,14 +91,16 @@ impl Stacks {
         &self,
         memo: &Memo,
         session: &Session,
-        probe: &Probe,
+        probe: &Probe<StackKind>,
         list: bool,
-    ) -> Result<Observation, Error> {
+    ) -> Result<Observation<StackKind>, Error> {
         let (fields, record) = (&probe.fields, probe.record.as_ref());
-        let name = fields.text("name")?;
+        let name = fields.need(NAMED.name)?;
         // Protection that neither the files nor state mention is someone else's to manage.
-        let guarded =
-            fields.get(PROTECTION).or(record.and_then(|record| record.fields.get(PROTECTION))).is_some();
+        let guarded = fields
+            .value(STACK.termination_protection)
+            .or(record.and_then(|record| record.fields.value(STACK.termination_protection)))
+            .is_some();
         let listed = match list {
             true => Some(memo.once(session.key("stacks"), cloudformation::list(session)).await?),
             false => None,
@@ -124,12 +131,12 @@ impl Stacks {
             }
             for object in &mut observation.objects {
                 let protected =
-                    live.protected.filter(|on| guarded && (*on || fields.get(PROTECTION).is_some()));
+                    live.protected.filter(|on| guarded && (*on || fields.has(STACK.termination_protection)));
                 // An update may have ended after the run that started it.
                 if record.is_some_and(|record| !record.unsure.is_empty()) {
                     object.notes.overlay(&task_definitions(session, live, fields).await);
                 }
-                object.fields.insert(PROTECTION, Value::plain(protected));
+                object.fields.insert(STACK.termination_protection, protected);
                 if live.standing == Standing::Stillborn {
                     object.condition =
                         Condition::Defunct(format!("its create failed, and it is in {}", live.status));
@@ -140,7 +147,7 @@ impl Stacks {
         let may_be_written = probe.declared && !live.is_some_and(|live| is_confirmed(&live, fields, record));
         if may_be_written && observation.obstacle.is_none() {
             // A declared bootstrap may be about to run, so only the write can tell.
-            let check_bootstrap = fields.get("cdk.bootstrapped_by").is_none();
+            let check_bootstrap = !fields.has(STACK.bootstrapped_by);
             if let Some(block) = self.unready(session, fields, check_bootstrap).await? {
                 observation = observation.unwritable(block);
             }
@@ -151,7 +158,7 @@ impl Stacks {
     async fn unready(
         &self,
         session: &Session,
-        fields: &Fields,
+        fields: &Values<StackKind>,
         check_bootstrap: bool,
     ) -> Result<Option<Block>, Error> {
         if check_bootstrap && let Some(block) = cdk::outdated_bootstrap(session, fields).await? {
@@ -160,9 +167,10 @@ impl Stacks {
         cdk::unpublished_image(&self.0, session, fields).await
     }
 
-    async fn change(&self, write: &Write) -> Result<Written, Error> {
-        let session = self.0.session(&write.fields, write.record.id.as_ref().map(RemoteId::as_str)).await?;
-        let deployer = Deployer { session: &session, write, limit: timeout(&write.fields) };
+    async fn change(&self, write: &Write<StackKind>) -> Result<Written<StackKind>, Error> {
+        let session =
+            self.0.stack_session(&write.fields, write.record.id.as_ref().map(RemoteId::as_str)).await?;
+        let deployer = Deployer { session: &session, write, limit: timeout(write.fields.get(STACK.timeout)) };
         let (live, mut written) = match &write.op {
             Op::Delete(_) => {
                 if let Some(live) = deployer.settle(write.id()?.as_str()).await? {
@@ -179,8 +187,12 @@ impl Stacks {
             }
             _ => self.converge(&deployer).await?,
         };
-        let managed = write.fields.get(PROTECTION).or(write.record.fields.get(PROTECTION)).is_some();
-        let protect = write.fields.flag(PROTECTION);
+        let managed = write
+            .fields
+            .value(STACK.termination_protection)
+            .or(write.record.fields.value(STACK.termination_protection))
+            .is_some();
+        let protect = write.fields.flag(STACK.termination_protection);
         if managed && live.protected != Some(protect) {
             deployer.protect(&live.id, protect).await?;
         }
@@ -188,7 +200,7 @@ impl Stacks {
         Ok(written)
     }
 
-    async fn converge(&self, deployer: &Deployer<'_>) -> Result<(Live, Written), Error> {
+    async fn converge(&self, deployer: &Deployer<'_>) -> Result<(Live, Written<StackKind>), Error> {
         let Deployer { session, write, .. } = *deployer;
         if let Some(block) = self.unready(session, &write.fields, true).await? {
             return Err(block.into());
@@ -215,14 +227,14 @@ impl Stacks {
     }
 
     /// The definition, once all that it refers to is in S3.
-    async fn definition(&self, session: &Session, write: &Write) -> Result<Definition, Error> {
+    async fn definition(&self, session: &Session, write: &Write<StackKind>) -> Result<Definition, Error> {
         let fields = &write.fields;
         let mut definition = stack_fields::definition(write)?;
         definition.tags.insert(MARK_TAG.to_owned(), write.mark.text(256));
-        definition.role = fields.optional_text("cdk.execution_role").map(|role| session.fill(role));
+        definition.role = fields.get(STACK.execution_role).map(|role| session.fill(role));
         cdk::publish_files(&self.0, session, write).await?;
         // Only a template that is too large to send inline has this.
-        let asset = fields.optional_text("cdk.template_url").map(|url| session.fill(url));
+        let asset = fields.get(STACK.template_url).map(|url| session.fill(url));
         let body = match asset.as_deref().and_then(bucket_and_key) {
             Some((bucket, key)) => Body::Url(self.0.object_url(session, bucket, key)),
             None => as_it_stands::body(&self.0, session, fields, &definition.template).await?,
@@ -232,7 +244,7 @@ impl Stacks {
 }
 
 /// The stack, if the update asks nothing of its template, parameters or tags.
-async fn as_wanted(deployer: &Deployer<'_>, update: &Update) -> Result<Option<Live>, Error> {
+async fn as_wanted(deployer: &Deployer<'_>, update: &Update<StackKind>) -> Result<Option<Live>, Error> {
     let outside = update.changed.iter().all(|field| names_field(OUTSIDE_THE_STACK, field));
     if !outside || update.resumed || update.forced || update.live.condition != Condition::Sound {
         return Ok(None);

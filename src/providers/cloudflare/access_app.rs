@@ -10,10 +10,8 @@ use super::access_policy::{live_session, session};
 use super::client::Client;
 use super::reply::Identified;
 use super::{Listed, marked};
-use crate::model::kinds::cloudflare::ACCESS_APP;
-use crate::model::{
-    Description, Error, Fields, Memo, Object, Observation, Op, Probe, RemoteId, Single, Write, Written,
-};
+use crate::kinds::cloudflare::{ACCESS_APP, AccessAppKind};
+use crate::model::{Error, Memo, Object, Observation, Op, Probe, RemoteId, Single, Values, Write, Written};
 
 const ROUTE: &str = "access/apps";
 const EXISTS: u64 = 11010;
@@ -56,33 +54,36 @@ impl Listed for Live {
 }
 
 impl Live {
-    fn object(&self, probe: &Probe, wanted: &str) -> Object {
+    fn object(&self, probe: &Probe<AccessAppKind>, wanted: &str) -> Object<AccessAppKind> {
         let places = self.names();
         let policies: Vec<&str> = self.policies.iter().flatten().map(|policy| policy.id.as_str()).collect();
-        let fields = Fields::new()
-            .with("domain", places.iter().find(|place| *place == wanted).or(places.first()).cloned())
-            .with("policies", policies)
-            .with("session", live_session(self.session_duration.as_deref(), probe));
+        let fields = Values::new()
+            .with(ACCESS_APP.domain, places.iter().find(|place| *place == wanted).or(places.first()).cloned())
+            .with(ACCESS_APP.policies, policies)
+            .with(
+                ACCESS_APP.session,
+                live_session(self.session_duration.as_deref(), probe.fields.get(ACCESS_APP.session)),
+            );
         Object::new(RemoteId::new(&self.id), probe.mark.claim(self.name.as_deref()), fields)
     }
 }
 
 /// Lays the desired fields over `app`. A PUT resets whatever it leaves out, and dropping another
 /// destination would leave that one open.
-fn body(write: &Write, mut app: Map<String, Json>) -> Result<Json, Error> {
-    let domain = write.fields.text("domain")?;
+fn body(write: &Write<AccessAppKind>, mut app: Map<String, Json>) -> Result<Json, Error> {
+    let domain = write.fields.need(ACCESS_APP.domain)?;
     let name = marked(app.get("name").and_then(Json::as_str).unwrap_or(domain), &write.mark, NAME_ROOM);
     let mut destinations = app.get("destinations").and_then(Json::as_array).cloned().unwrap_or_default();
     destinations.retain(|other| destination_place(other).is_none_or(|other| other != domain));
     destinations.insert(0, json!({"type": "public", "uri": domain}));
-    let policies = write.fields.parse::<Vec<String>>("policies")?.into_iter().zip(1..);
+    let policies = write.fields.need(ACCESS_APP.policies)?.into_iter().zip(1..);
     let managed = [
         ("type", json!("self_hosted")),
         ("name", json!(name)),
         ("domain", json!(domain)),
         ("destinations", json!(destinations)),
         ("policies", policies.map(|(id, precedence)| json!({"id": id, "precedence": precedence})).collect()),
-        ("session_duration", json!(session(&write.fields))),
+        ("session_duration", json!(session(write.fields.get(ACCESS_APP.session)))),
     ];
     app.retain(|key, value| !READ_ONLY.contains(&key.as_str()) && !value.is_null());
     app.extend(managed.map(|(key, value)| (key.to_owned(), value)));
@@ -93,18 +94,20 @@ pub struct Apps(pub Arc<Client>);
 
 #[async_trait]
 impl Single for Apps {
-    fn kind(&self) -> &'static Description {
-        &ACCESS_APP
-    }
+    type Kind = AccessAppKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(
+        &self,
+        memo: &Memo,
+        probe: &Probe<AccessAppKind>,
+    ) -> Result<Observation<AccessAppKind>, Error> {
         let apps = self.0.index::<Live>(memo, ROUTE).await?;
-        let domain = probe.fields.text("domain")?;
+        let domain = probe.fields.need(ACCESS_APP.domain)?;
         let found = apps.candidates(probe, domain).into_iter().map(|live| live.object(probe, domain));
         Ok(Observation::of(found).within(apps.access_room("Access applications")))
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<AccessAppKind>) -> Result<Written<AccessAppKind>, Error> {
         let one = || self.0.member(ROUTE, write);
         let reply = match write.op {
             Op::Create => self.0.post(&self.0.path(ROUTE), &body(write, Map::new())?).await?,

@@ -11,10 +11,10 @@ use serde_json::{Value as Json, json};
 use super::Listed;
 use super::client::Client;
 use super::reply::Identified;
-use crate::model::kinds::cloudflare::ACCESS_POLICY;
+use crate::kinds::cloudflare::{ACCESS_POLICY, AccessPolicyKind};
 use crate::model::{
-    Block, Description, Error, Fields, GRACE, Mark, Memo, Object, Observation, Op, Probe, RemoteId, Single,
-    Value, Write, Written,
+    Block, Error, GRACE, Mark, Memo, Object, Observation, Op, Probe, RemoteId, Single, Values, Write,
+    Written, sorted,
 };
 
 const ROUTE: &str = "access/policies";
@@ -23,20 +23,15 @@ const ATTACHED: u64 = 12132;
 const NAME_ROOM: usize = 255;
 const DEFAULT_SESSION: &str = "24h";
 
-/// The session to send for these fields.
-pub fn session(fields: &Fields) -> &str {
-    fields.optional_text("session").unwrap_or(DEFAULT_SESSION)
+pub fn session(declared: Option<&str>) -> &str {
+    declared.unwrap_or(DEFAULT_SESSION)
 }
 
-/// A live session, spelt as the probe spells it if the two are equally long.
-pub fn live_session<'a>(live: Option<&'a str>, probe: &'a Probe) -> Option<&'a str> {
+/// A live session, spelt as the declared one if the two are equally long.
+pub fn live_session<'a>(live: Option<&'a str>, declared: Option<&'a str>) -> Option<&'a str> {
     let live = live.filter(|live| !live.is_empty()).unwrap_or(DEFAULT_SESSION);
     let length = |text: &str| text.parse::<SignedDuration>().ok();
-    if length(live) == length(session(&probe.fields)) {
-        probe.fields.optional_text("session")
-    } else {
-        Some(live)
-    }
+    if length(live) == length(session(declared)) { declared } else { Some(live) }
 }
 
 #[derive(Deserialize)]
@@ -62,7 +57,7 @@ impl Listed for Live {
 
 impl Live {
     /// Rules that cannot be declared are reported too, since each changes who may enter.
-    fn object(&self, probe: &Probe) -> Object {
+    fn object(&self, probe: &Probe<AccessPolicyKind>) -> Object<AccessPolicyKind> {
         let (mut emails, mut domains, mut everyone, mut others) = (Vec::new(), Vec::new(), None, Vec::new());
         for rule in self.include.iter().flatten() {
             let text = |pointer| rule.pointer(pointer).and_then(Json::as_str).map(str::to_lowercase);
@@ -73,32 +68,39 @@ impl Live {
                 _ => others.push(rule.clone()),
             }
         }
-        let any = |rules: &Option<Vec<Json>>| rules.clone().filter(|rules| !rules.is_empty());
-        let fields = Fields::new()
-            .with("decision", self.decision.clone())
-            .with_value("emails", Value::set(emails))
-            .with_value("domains", Value::set(domains))
-            .with("everyone", everyone)
-            .with("include", any(&Some(others)))
-            .with("require", any(&self.require))
-            .with("exclude", any(&self.exclude))
-            .with("session", live_session(self.session_duration.as_deref(), probe));
+        let any = |rules: &Option<Vec<Json>>| rules.clone().filter(|rules| !rules.is_empty()).map(Json::from);
+        let fields = Values::new()
+            .with(ACCESS_POLICY.decision, self.decision.clone())
+            .with(ACCESS_POLICY.emails, sorted(emails))
+            .with(ACCESS_POLICY.domains, sorted(domains))
+            .with(ACCESS_POLICY.everyone, everyone)
+            .with(ACCESS_POLICY.include, any(&Some(others)))
+            .with(ACCESS_POLICY.require, any(&self.require))
+            .with(ACCESS_POLICY.exclude, any(&self.exclude))
+            .with(
+                ACCESS_POLICY.session,
+                live_session(self.session_duration.as_deref(), probe.fields.get(ACCESS_POLICY.session)),
+            );
         Object::new(RemoteId::new(&self.id), probe.mark.claim(self.name.as_deref()), fields)
     }
 }
 
-fn body(write: &Write) -> Result<Json, Error> {
-    let emails = write.fields.texts("emails")?.into_iter().map(|email| json!({"email": {"email": email}}));
-    let domains =
-        write.fields.texts("domains")?.into_iter().map(|domain| json!({"email_domain": {"domain": domain}}));
-    let everyone = write.fields.flag("everyone").then(|| json!({"everyone": {}}));
+fn body(write: &Write<AccessPolicyKind>) -> Result<Json, Error> {
+    let emails =
+        write.fields.list(ACCESS_POLICY.emails).into_iter().map(|email| json!({"email": {"email": email}}));
+    let domains = write
+        .fields
+        .list(ACCESS_POLICY.domains)
+        .into_iter()
+        .map(|domain| json!({"email_domain": {"domain": domain}}));
+    let everyone = write.fields.flag(ACCESS_POLICY.everyone).then(|| json!({"everyone": {}}));
     Ok(json!({
         "name": write.mark.text(NAME_ROOM),
-        "decision": write.fields.text("decision")?,
+        "decision": write.fields.need(ACCESS_POLICY.decision)?,
         "include": emails.chain(domains).chain(everyone).collect::<Json>(),
         "require": [],
         "exclude": [],
-        "session_duration": session(&write.fields),
+        "session_duration": session(write.fields.get(ACCESS_POLICY.session)),
     }))
 }
 
@@ -106,7 +108,7 @@ pub struct Policies(pub Arc<Client>);
 
 impl Policies {
     /// An application that someone attached the policy to may be going in this same run, with no edge to say so.
-    async fn remove(&self, write: &Write) -> Result<(), Error> {
+    async fn remove(&self, write: &Write<AccessPolicyKind>) -> Result<(), Error> {
         let path = self.0.member(ROUTE, write)?;
         let attempt = || async {
             let reply = self.0.delete(&path).await;
@@ -122,11 +124,13 @@ impl Policies {
 
 #[async_trait]
 impl Single for Policies {
-    fn kind(&self) -> &'static Description {
-        &ACCESS_POLICY
-    }
+    type Kind = AccessPolicyKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(
+        &self,
+        memo: &Memo,
+        probe: &Probe<AccessPolicyKind>,
+    ) -> Result<Observation<AccessPolicyKind>, Error> {
         let policies = self.0.index::<Live>(memo, ROUTE).await?;
         // One whose create was never answered has no id in state, and bears the key from before any rename.
         let owners = probe.mark.spellings();
@@ -136,7 +140,7 @@ impl Single for Policies {
         Ok(Observation::of(ours).within(policies.access_room("Access policies")))
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<AccessPolicyKind>) -> Result<Written<AccessPolicyKind>, Error> {
         let reply = match write.op {
             Op::Create => self.0.post(&self.0.path(ROUTE), &body(write)?).await?,
             Op::Update(_) => self.0.put(&self.0.member(ROUTE, write)?, &body(write)?).await?,

@@ -9,9 +9,9 @@ use serde_json::Value as Json;
 
 use super::client::{Client, MOST_PAGES, endless};
 use crate::http::escape;
-use crate::model::kinds::cloudflare::BUCKET;
+use crate::kinds::cloudflare::{BUCKET, BucketKind};
 use crate::model::{
-    Block, Claim, Description, Error, Memo, Object, Observation, Op, Probe, RemoteId, Single, Write, Written,
+    Block, Claim, Error, Memo, Object, Observation, Op, Probe, RemoteId, Single, Write, Written,
 };
 
 const EXISTS: u64 = 10004;
@@ -64,12 +64,10 @@ impl Buckets {
 
 #[async_trait]
 impl Single for Buckets {
-    fn kind(&self) -> &'static Description {
-        &BUCKET
-    }
+    type Kind = BucketKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
-        let name = probe.fields.text("name")?;
+    async fn read(&self, memo: &Memo, probe: &Probe<BucketKind>) -> Result<Observation<BucketKind>, Error> {
+        let name = probe.fields.need(BUCKET.name)?;
         if !memo.once("cloudflare buckets", self.names()).await?.contains(name) {
             return Ok(Observation::default());
         }
@@ -83,11 +81,11 @@ impl Single for Buckets {
         Ok(Observation::of([object]))
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
-        let name = write.fields.text("name")?;
+    async fn write(&self, write: &Write<BucketKind>) -> Result<Written<BucketKind>, Error> {
+        let name = write.fields.need(BUCKET.name)?;
         match write.op {
             Op::Create => {
-                let hint = write.fields.optional_text("location").map(|location| ("locationHint", location));
+                let hint = write.fields.get(BUCKET.location).map(|location| ("locationHint", location));
                 let body = hint.into_iter().chain([("name", name)]).collect();
                 self.0.post(&self.0.path("r2/buckets"), &body).await?.created::<Named>(&[EXISTS])?;
                 Ok(Written::id(name))

@@ -10,9 +10,9 @@ use super::Listed;
 use super::client::Client;
 use super::reply::Identified;
 use crate::http::escape;
-use crate::model::kinds::cloudflare::BUCKET_TOKEN;
+use crate::kinds::cloudflare::{BUCKET_TOKEN, BucketTokenKind};
 use crate::model::{
-    Description, Error, Fields, Memo, Object, Observation, Op, Probe, RemoteId, Single, Token, Value, Write,
+    Error, Memo, Object, Observation, Op, Outputs, Probe, RemoteId, Single, Token, Value, Values, Write,
     Written, sha256_hex,
 };
 use crate::providers::nullable;
@@ -76,15 +76,15 @@ impl Tokens {
         resource.strip_prefix(&self.resource_prefix()).filter(|_| works)
     }
 
-    fn body(&self, write: &Write) -> Result<Json, Error> {
-        let resource = self.resource_prefix() + write.fields.text("bucket")?;
+    fn body(&self, write: &Write<BucketTokenKind>) -> Result<Json, Error> {
+        let resource = self.resource_prefix() + write.fields.need(BUCKET_TOKEN.bucket)?;
         let name = write.mark.key_name(&write.record.token.clone().unwrap_or_else(Token::random));
         let groups = json!([{"id": OBJECTS_WRITE}]);
         let policy = json!({"effect": "allow", "resources": {resource: "*"}, "permission_groups": groups});
         Ok(json!({"name": name, "policies": [policy]}))
     }
 
-    async fn revoke(&self, write: &Write) -> Result<(), Error> {
+    async fn revoke(&self, write: &Write<BucketTokenKind>) -> Result<(), Error> {
         let ids = match (&write.record.id, &write.record.token) {
             (Some(id), _) => vec![id.to_string()],
             (None, Some(token)) => {
@@ -108,27 +108,29 @@ impl Tokens {
 
 #[async_trait]
 impl Single for Tokens {
-    fn kind(&self) -> &'static Description {
-        &BUCKET_TOKEN
-    }
+    type Kind = BucketTokenKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(
+        &self,
+        memo: &Memo,
+        probe: &Probe<BucketTokenKind>,
+    ) -> Result<Observation<BucketTokenKind>, Error> {
         let tokens = self.0.index::<Live>(memo, LIST).await?;
         let object = |live: &Live| {
-            let fields = Fields::new().with("bucket", self.bucket(live));
+            let fields = Values::new().with(BUCKET_TOKEN.bucket, self.bucket(live));
             Object::new(RemoteId::new(&live.id), probe.mark.claim_key(&live.name), fields)
         };
         Ok(Observation::of(tokens.candidates(probe, &probe.mark.key_prefix()).into_iter().map(object)))
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<BucketTokenKind>) -> Result<Written<BucketTokenKind>, Error> {
         match write.op {
             Op::Create => {
                 let minted: Minted =
                     self.0.post(&self.0.path("tokens"), &self.body(write)?).await?.result()?;
                 redact::remember(&minted.value);
                 let secret = Value::secret(sha256_hex(&minted.value));
-                let outputs = Fields::new().with_value("secret_access_key", secret);
+                let outputs = Outputs::new().with(BUCKET_TOKEN.secret_access_key, secret);
                 Ok(Written { outputs, ..Written::id(minted.id) })
             }
             Op::Update(_) => {

@@ -4,7 +4,8 @@ use serde::Deserialize;
 
 use super::client::{Client, PAGE};
 use super::zone::Zone;
-use crate::model::{Block, Error, Fault, Fields, Memo};
+use crate::kinds::cloudflare::{DNS_RECORD, DnsRecordKind, IN_ZONE};
+use crate::model::{Block, Error, Fault, Memo, Values};
 
 #[derive(Deserialize)]
 struct Pack {
@@ -13,9 +14,9 @@ struct Pack {
 }
 
 /// The record's name, if it is proxied and lies deeper than the free certificate reaches.
-pub fn deep_name(record: &Fields) -> Option<&str> {
-    let (name, zone) = record.optional_text("name").zip(record.optional_text("zone"))?;
-    (record.flag("proxied") && name.split('.').count() > zone.split('.').count() + 1).then_some(name)
+pub fn deep_name(record: &Values<DnsRecordKind>) -> Option<&str> {
+    let (name, zone) = record.get(DNS_RECORD.name).zip(record.get(IN_ZONE.zone))?;
+    (record.flag(DNS_RECORD.proxied) && name.split('.').count() > zone.split('.').count() + 1).then_some(name)
 }
 
 impl Client {

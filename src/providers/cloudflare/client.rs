@@ -13,7 +13,7 @@ use super::reply::{Page, Reply};
 use super::zone::{self, KnownZones};
 use super::{Index, Listed};
 use crate::http::{self, Http, Limiter, Method, Quota, RequestBuilder, Resend};
-use crate::model::{Error, Fault, Memo, Write};
+use crate::model::{Error, Fault, Memo, Owner, Write};
 use crate::providers::Settings;
 
 const API: &str = "https://api.cloudflare.com/client/v4";
@@ -62,7 +62,7 @@ impl Client {
     }
 
     /// The path of the write's object in one of the account's lists.
-    pub fn member(&self, list: &str, write: &Write) -> Result<String, Error> {
+    pub fn member<K: Owner>(&self, list: &str, write: &Write<K>) -> Result<String, Error> {
         Ok(self.path(&format!("{list}/{}", http::escape(write.id()?.as_str()))))
     }
 

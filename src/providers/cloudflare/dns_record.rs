@@ -13,10 +13,10 @@ use super::client::Client;
 use super::reply::{Identified, Reply};
 use super::zone::{self, Plan, Zone};
 use super::{Index, Listed, certificates, dns_content, marked};
-use crate::model::kinds::cloudflare::{DNS_RECORD, mail_policy};
+use crate::kinds::cloudflare::{DNS_RECORD, DnsRecordKind, IN_ZONE, mail_policy};
 use crate::model::{
-    Block, Claim, Description, Driver, Error, Fault, Fields, Memo, Object, Observation, Obstacle, Op, Probe,
-    Record, RemoteId, Value, Write, Written,
+    AsRead, Batched, Block, Claim, Error, Fault, Memo, Object, Observation, Obstacle, Op, Probe, Record,
+    RemoteId, Values, Write, Written,
 };
 
 const RECORDS: &str = "dns_records";
@@ -61,37 +61,41 @@ impl Live {
         self.meta.as_ref().is_some_and(|meta| meta["read_only"] == true)
     }
 
-    pub fn object(&self, zone: &Zone, probe: &Probe) -> Object {
+    pub fn object(&self, zone: &Zone, probe: &Probe<DnsRecordKind>) -> Object<DnsRecordKind> {
         let kind = self.r#type.as_str();
         let data = |name: &str| self.data.as_ref().and_then(|data| data.get(name)).cloned();
-        let mut fields = Fields::new()
-            .with("zone", probe.fields.optional_text("zone"))
-            .with("name", self.name.to_lowercase())
-            .with("type", kind)
-            .with("ttl", Some(self.ttl).filter(|ttl| *ttl != AUTOMATIC_TTL))
-            .with("proxied", self.proxied.filter(|proxied| *proxied));
+        let mut fields = Values::<DnsRecordKind>::new()
+            .with(IN_ZONE.zone, probe.fields.get(IN_ZONE.zone))
+            .with(DNS_RECORD.name, self.name.to_lowercase())
+            .with(DNS_RECORD.kind, kind)
+            .with(DNS_RECORD.ttl, Some(self.ttl).filter(|ttl| *ttl != AUTOMATIC_TTL))
+            .with(DNS_RECORD.proxied, self.proxied.filter(|proxied| *proxied));
         // The `content` of these two is derived from `data`, in a form that is not documented.
         fields = match kind {
-            "SRV" => ["priority", "weight", "port"]
-                .into_iter()
-                .fold(fields.with("content", data("target")), |fields, name| fields.with(name, data(name))),
+            "SRV" => fields
+                .with(DNS_RECORD.content, AsRead(data("target")))
+                .with(DNS_RECORD.priority, AsRead(data("priority")))
+                .with(DNS_RECORD.weight, AsRead(data("weight")))
+                .with(DNS_RECORD.port, AsRead(data("port"))),
             "CAA" => fields
-                .with("content", data("value"))
-                .with("tag", data("tag"))
-                .with("flags", data("flags").filter(|flags| flags != 0)),
-            "MX" => fields.with("content", self.content.clone()).with("priority", self.priority),
-            _ => fields.with("content", self.content.clone()),
+                .with(DNS_RECORD.content, AsRead(data("value")))
+                .with(DNS_RECORD.tag, AsRead(data("tag")))
+                .with(DNS_RECORD.flags, AsRead(data("flags").filter(|flags| flags != 0))),
+            "MX" => {
+                fields.with(DNS_RECORD.content, self.content.clone()).with(DNS_RECORD.priority, self.priority)
+            }
+            _ => fields.with(DNS_RECORD.content, self.content.clone()),
         };
-        let live = fields.optional_text("content").unwrap_or_default();
-        let wanted = probe.fields.optional_text("content").filter(|it| dns_content::same(kind, it, live));
+        let live = fields.get(DNS_RECORD.content).unwrap_or_default();
+        let wanted = probe.fields.get(DNS_RECORD.content).filter(|it| dns_content::same(kind, it, live));
         let content = wanted.map_or_else(|| dns_content::readable(kind, live), str::to_owned);
         let claim = probe.mark.claim(self.comment.as_deref());
         let remark = self.comment.as_deref().filter(|comment| *comment != probe.mark.text(COMMENT_ROOM));
         // Most records are as declared, and then share the declared fields.
-        let fields = Some(fields.with("content", content)).filter(|live| *live != probe.fields);
+        let fields = Some(fields.with(DNS_RECORD.content, content)).filter(|live| *live != probe.fields);
         let fields = fields.unwrap_or_else(|| probe.fields.clone());
         Object {
-            notes: zone.notes().with("comment", remark),
+            notes: zone.notes().with(DNS_RECORD.comment, remark),
             ..Object::new(RemoteId::new(&self.id), claim, fields)
         }
     }
@@ -107,16 +111,18 @@ enum Relation {
     Clash,
 }
 
-fn relation(probe: &Probe, live: &Fields) -> Relation {
-    let [ours, theirs] = [&probe.fields, live].map(|fields| fields.optional_text("type").unwrap_or_default());
+fn relation(probe: &Probe<DnsRecordKind>, live: &Values<DnsRecordKind>) -> Relation {
+    let [ours, theirs] = [&probe.fields, live].map(|fields| fields.get(DNS_RECORD.kind).unwrap_or_default());
     let is_address = |kind| matches!(kind, "A" | "AAAA" | "CNAME");
-    let alone = probe.fields.optional_text("name") == Some(&probe.address.name);
-    let same = |field: &&str| probe.fields.get(field) == live.get(field);
-    let at_apex = probe.fields.get("name") == probe.fields.get("zone");
-    let policy = |fields: &Fields| fields.optional_text("content").and_then(mail_policy);
+    let alone = probe.fields.get(DNS_RECORD.name) == Some(&probe.address.name);
+    let same = |field| probe.fields.value(field) == live.value(field);
+    let is_twin = [DNS_RECORD.kind, DNS_RECORD.content, DNS_RECORD.tag].into_iter().all(same)
+        && probe.fields.value(DNS_RECORD.port) == live.value(DNS_RECORD.port);
+    let at_apex = probe.fields.value(DNS_RECORD.name) == probe.fields.value(IN_ZONE.zone);
+    let policy = |fields: &Values<DnsRecordKind>| fields.get(DNS_RECORD.content).and_then(mail_policy);
     let is_rival =
         [ours, theirs] == ["TXT"; 2] && policy(live).is_some() && policy(live) == policy(&probe.fields);
-    if is_rival || alone && is_address(theirs) || ["type", "content", "port", "tag"].iter().all(same) {
+    if is_rival || alone && is_address(theirs) || is_twin {
         Relation::Counterpart
     } else if is_address(ours) && theirs == "CNAME" || (ours == "NS") != (theirs == "NS") && !at_apex {
         Relation::Clash
@@ -129,8 +135,11 @@ fn relation(probe: &Probe, live: &Fields) -> Relation {
 type Place<'a> = (&'a str, Option<&'a str>);
 type Listing = (Arc<Zone>, Arc<Index<Live>>);
 
-fn place<'a>(fields: &'a Fields, record: Option<&'a Record>) -> Result<Place<'a>, Error> {
-    Ok((fields.text("zone")?, zone::recorded_id(fields, record)))
+fn place<'a>(
+    fields: &'a Values<DnsRecordKind>,
+    record: Option<&'a Record<DnsRecordKind>>,
+) -> Result<Place<'a>, Error> {
+    Ok((fields.need(IN_ZONE.zone)?, zone::recorded_id(fields, record)))
 }
 
 pub struct Records(pub Arc<Client>);
@@ -159,7 +168,11 @@ impl Records {
 
     /// A batch is all or nothing and names only its first error, so a refused one is halved until
     /// each write has an answer of its own.
-    async fn send(&self, zone: &Zone, writes: &[&Write]) -> Vec<Result<Written, Error>> {
+    async fn send(
+        &self,
+        zone: &Zone,
+        writes: &[&Write<DnsRecordKind>],
+    ) -> Vec<Result<Written<DnsRecordKind>, Error>> {
         let reply = match batch(writes) {
             Ok(body) => self.0.post(&zone.path("dns_records/batch"), &body).await,
             Err(error) => Err(error.with_fault(Fault::Refused)),
@@ -176,7 +189,7 @@ impl Records {
             Fault::Unknown => self.done_already(zone, writes).await,
             _ => vec![None; writes.len()],
         };
-        let open: Vec<&Write> =
+        let open: Vec<&Write<DnsRecordKind>> =
             writes.iter().zip(&done).filter(|(_, done)| done.is_none()).map(|(it, _)| *it).collect();
         let mut answers = Vec::new();
         if one_is_at_fault {
@@ -191,11 +204,15 @@ impl Records {
     }
 
     /// One look on behalf of a whole batch, which spares each of its writes a list of its own.
-    async fn done_already(&self, zone: &Zone, writes: &[&Write]) -> Vec<Option<Written>> {
+    async fn done_already(
+        &self,
+        zone: &Zone,
+        writes: &[&Write<DnsRecordKind>],
+    ) -> Vec<Option<Written<DnsRecordKind>>> {
         let records = self.list(zone).await.ok();
-        let done = |write: &&Write| match &write.op {
+        let done = |write: &&Write<DnsRecordKind>| match &write.op {
             Op::Create => {
-                let mut named = records.as_ref()?.named(write.fields.optional_text("name")?);
+                let mut named = records.as_ref()?.named(write.fields.get(DNS_RECORD.name)?);
                 let ours = named
                     .find(|live| matches!(write.mark.claim(live.comment.as_deref()), Claim::Ours { .. }));
                 Some(zone.written(&ours?.id))
@@ -213,10 +230,13 @@ impl Records {
     }
 }
 
-fn observe(listing: Option<&Listing>, probe: &Probe) -> Result<Observation, Error> {
+fn observe(
+    listing: Option<&Listing>,
+    probe: &Probe<DnsRecordKind>,
+) -> Result<Observation<DnsRecordKind>, Error> {
     let observation =
         listing.map(|(zone, records)| among(records, zone, probe)).transpose()?.unwrap_or_default();
-    let ttl: Option<u32> = probe.fields.parse("ttl")?;
+    let ttl = probe.fields.get(DNS_RECORD.ttl);
     let plan = listing.map(|(zone, _)| zone.plan()).unwrap_or_default();
     if ttl.is_some_and(|ttl| ttl < SHORTEST_TTL) && plan < Plan::Enterprise {
         let reason = format!("a zone on the {plan:?} plan takes no TTL under {SHORTEST_TTL} seconds");
@@ -225,10 +245,14 @@ fn observe(listing: Option<&Listing>, probe: &Probe) -> Result<Observation, Erro
     Ok(observation)
 }
 
-fn among(records: &Index<Live>, zone: &Zone, probe: &Probe) -> Result<Observation, Error> {
-    let name = probe.fields.text("name")?;
+fn among(
+    records: &Index<Live>,
+    zone: &Zone,
+    probe: &Probe<DnsRecordKind>,
+) -> Result<Observation<DnsRecordKind>, Error> {
+    let name = probe.fields.need(DNS_RECORD.name)?;
     let objects = records.candidates(probe, name).into_iter().map(|live| live.object(zone, probe));
-    let mut objects: Vec<Object> = objects.collect();
+    let mut objects: Vec<Object<DnsRecordKind>> = objects.collect();
     if objects.iter().any(|object| probe.recognises(object)) {
         objects.retain(|object| probe.recognises(object));
         return Ok(Observation { objects, ..Observation::default() });
@@ -239,7 +263,8 @@ fn among(records: &Index<Live>, zone: &Zone, probe: &Probe) -> Result<Observatio
             Relation::Unrelated => {}
             // Adopting it would make no sense, whereas one with a mark may be on its way out.
             Relation::Clash if object.claim == Claim::Unmarked => {
-                let (theirs, ours) = (object.fields.text("type")?, probe.fields.text("type")?);
+                let (theirs, ours) =
+                    (object.fields.need(DNS_RECORD.kind)?, probe.fields.need(DNS_RECORD.kind)?);
                 observation = observation.unwritable(Block::new(
                     format!("{name} has someone else's {theirs} record, which rules out {ours} records"),
                     "delete that record in Cloudflare, or choose another name",
@@ -252,15 +277,17 @@ fn among(records: &Index<Live>, zone: &Zone, probe: &Probe) -> Result<Observatio
 }
 
 /// Cloudflare changes no record's type, so that takes a delete and a post in the same batch.
-fn is_posted(write: &Write) -> bool {
+fn is_posted(write: &Write<DnsRecordKind>) -> bool {
     match &write.op {
         Op::Create => true,
-        Op::Update(update) => update.live.fields.get("type") != write.fields.get("type"),
+        Op::Update(update) => {
+            update.live.fields.value(DNS_RECORD.kind) != write.fields.value(DNS_RECORD.kind)
+        }
         Op::Delete(_) => false,
     }
 }
 
-fn batch(writes: &[&Write]) -> Result<Json, Error> {
+fn batch(writes: &[&Write<DnsRecordKind>]) -> Result<Json, Error> {
     let displaced: BTreeSet<&RemoteId> = writes.iter().flat_map(|write| &write.displaces).collect();
     let mut deletes: Vec<Json> = displaced.into_iter().map(|id| json!({"id": id})).collect();
     let (mut patches, mut posts) = (Vec::new(), Vec::new());
@@ -268,7 +295,7 @@ fn batch(writes: &[&Write]) -> Result<Json, Error> {
         match &write.op {
             Op::Create => posts.push(body(write, None, "")?),
             Op::Update(update) => {
-                let comment = update.live.notes.optional_text("comment").unwrap_or_default();
+                let comment = update.live.notes.get(DNS_RECORD.comment).unwrap_or_default();
                 if is_posted(write) {
                     deletes.push(json!({"id": update.live.id}));
                     posts.push(body(write, None, comment)?);
@@ -283,37 +310,44 @@ fn batch(writes: &[&Write]) -> Result<Json, Error> {
     Ok(lists.into_iter().filter(|(_, list)| !list.is_empty()).collect())
 }
 
-fn body(write: &Write, id: Option<&RemoteId>, comment: &str) -> Result<Json, Error> {
-    let field = |name: &str| write.fields.get(name).map(Value::expose);
-    let kind = write.fields.text("type")?;
-    let content = dns_content::spelt(kind, write.fields.text("content")?);
+fn body(write: &Write<DnsRecordKind>, id: Option<&RemoteId>, comment: &str) -> Result<Json, Error> {
+    let fields = &write.fields;
+    let kind = write.fields.need(DNS_RECORD.kind)?;
+    let content = dns_content::spelt(kind, write.fields.need(DNS_RECORD.content)?);
     let mut body = vec![
-        ("name", json!(field("name"))),
+        ("name", json!(fields.get(DNS_RECORD.name))),
         ("type", json!(kind)),
-        ("ttl", field("ttl").cloned().unwrap_or(AUTOMATIC_TTL.into())),
-        ("proxied", json!(write.fields.flag("proxied"))),
+        ("ttl", json!(fields.get(DNS_RECORD.ttl).unwrap_or(AUTOMATIC_TTL))),
+        ("proxied", json!(write.fields.flag(DNS_RECORD.proxied))),
         ("comment", json!(marked(comment, &write.mark, COMMENT_ROOM))),
     ];
     body.extend(id.map(|id| ("id", json!(id))));
     match kind {
         "SRV" => {
-            let [priority, weight, port] = ["priority", "weight", "port"].map(field);
+            let [priority, weight, port] =
+                [DNS_RECORD.priority, DNS_RECORD.weight, DNS_RECORD.port].map(|field| fields.get(field));
             body.push((
                 "data",
                 json!({"priority": priority, "weight": weight, "port": port, "target": content}),
             ));
         }
         "CAA" => {
-            let flags = field("flags").cloned().unwrap_or(0.into());
-            body.push(("data", json!({"flags": flags, "tag": field("tag"), "value": content})));
+            let flags = fields.get(DNS_RECORD.flags).unwrap_or(0);
+            body.push(("data", json!({"flags": flags, "tag": fields.get(DNS_RECORD.tag), "value": content})));
         }
-        "MX" => body.extend([("content", json!(content)), ("priority", json!(field("priority")))]),
+        "MX" => {
+            body.extend([("content", json!(content)), ("priority", json!(fields.get(DNS_RECORD.priority)))])
+        }
         _ => body.push(("content", json!(content))),
     }
     Ok(body.into_iter().collect())
 }
 
-fn outcomes(zone: &Zone, writes: &[&Write], reply: &Reply) -> Result<Vec<Written>, Error> {
+fn outcomes(
+    zone: &Zone,
+    writes: &[&Write<DnsRecordKind>],
+    reply: &Reply,
+) -> Result<Vec<Written<DnsRecordKind>>, Error> {
     #[derive(Deserialize)]
     struct Done {
         deletes: Option<Vec<Identified>>,
@@ -331,7 +365,7 @@ fn outcomes(zone: &Zone, writes: &[&Write], reply: &Reply) -> Result<Vec<Written
     })?;
     let [mut deleted, mut patched, mut posted] =
         [done.deletes, done.patches, done.posts].map(|list| list.into_iter().flatten());
-    let outcome = |write: &&Write| {
+    let outcome = |write: &&Write<DnsRecordKind>| {
         let written = match &write.op {
             Op::Delete(_) => deleted.next().map(|_| Written::default()),
             Op::Update(_) if !is_posted(write) => patched.next().map(|record| zone.written(record.id)),
@@ -345,13 +379,11 @@ fn outcomes(zone: &Zone, writes: &[&Write], reply: &Reply) -> Result<Vec<Written
 }
 
 #[async_trait]
-impl Driver for Records {
-    fn kind(&self) -> &'static Description {
-        &DNS_RECORD
-    }
+impl Batched for Records {
+    type Kind = DnsRecordKind;
 
-    fn read_ahead(&self, memo: Arc<Memo>, record: &Record) -> Option<BoxFuture<'static, ()>> {
-        let (records, record) = (Self(self.0.clone()), record.clone());
+    fn read_ahead(&self, memo: Arc<Memo>, record: Record<DnsRecordKind>) -> Option<BoxFuture<'static, ()>> {
+        let records = Self(self.0.clone());
         Some(Box::pin(async move {
             // A failure stays in the memo, where the read itself meets it.
             if let Ok(place) = place(&record.fields, Some(&record)) {
@@ -360,7 +392,11 @@ impl Driver for Records {
         }))
     }
 
-    async fn read(&self, memo: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
+    async fn read(
+        &self,
+        memo: &Memo,
+        probes: &[Probe<DnsRecordKind>],
+    ) -> Result<Vec<Observation<DnsRecordKind>>, Error> {
         let places = probes.iter().map(|probe| place(&probe.fields, probe.record.as_ref()));
         let places: Vec<Place<'_>> = places.collect::<Result<_, _>>()?;
         let zones: BTreeSet<Place<'_>> =
@@ -369,7 +405,8 @@ impl Driver for Records {
         let listings: BTreeMap<_, _> = zones.into_iter().zip(listings).collect();
         let all = probes.par_iter().zip(&places).with_min_len(RECORDS_AT_ONCE);
         let seen = all.map(|(probe, place)| observe(listings.get(place).and_then(Option::as_ref), probe));
-        let mut seen: Vec<Observation> = seen.collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
+        let mut seen: Vec<Observation<DnsRecordKind>> =
+            seen.collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
         let room = |((name, _), listing): (&Place<'_>, &Option<Listing>)| {
             let used = listing.as_ref().map_or(0, |(_, records)| records.items.len());
             zone::room(name, listing.as_ref().map(|(zone, _)| &**zone), used)
@@ -379,8 +416,10 @@ impl Driver for Records {
             probes.iter().zip(&places).zip(&mut seen).filter(|((probe, _), _)| probe.declared)
         {
             seen.room = rooms.get(place).cloned().flatten();
-            let is_served =
-                seen.objects.iter().any(|live| probe.recognises(live) && live.fields.flag("proxied"));
+            let is_served = seen
+                .objects
+                .iter()
+                .any(|live| probe.recognises(live) && live.fields.flag(DNS_RECORD.proxied));
             if let Some(name) = certificates::deep_name(&probe.fields).filter(|_| !is_served) {
                 let zone = listings.get(place).and_then(|listing| Some(&*listing.as_ref()?.0));
                 let lack = self.0.lacks_certificate(memo, zone, name).await?;
@@ -390,7 +429,7 @@ impl Driver for Records {
         Ok(seen)
     }
 
-    async fn write(&self, writes: &[Write]) -> Vec<Result<Written, Error>> {
+    async fn write(&self, writes: &[Write<DnsRecordKind>]) -> Vec<Result<Written<DnsRecordKind>, Error>> {
         let neediest = writes.iter().min_by_key(|write| matches!(write.op, Op::Delete(_)));
         let Some(neediest) = neediest else { return Vec::new() };
         let zone = match self.0.zone_for(neediest).await {

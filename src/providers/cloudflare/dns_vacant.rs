@@ -7,17 +7,18 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 
 use super::dns_record::Records;
+use crate::kinds::cloudflare::{DNS_RECORD, DnsRecordKind};
 use crate::model::{
-    Claim, Delete, Description, Driver, Error, Fields, Memo, Object, Observation, Op, Probe, Record,
-    RemoteId, Write, Written,
+    Batched, Claim, Delete, Error, Memo, Object, Observation, Op, Probe, Record, RemoteId, Values, Write,
+    Written,
 };
 
 const VACANT: &str = "vacant:";
 
 pub struct UnlessEmpty(pub Records);
 
-fn is_empty(fields: &Fields) -> bool {
-    fields.optional_text("content") == Some("")
+fn is_empty(fields: &Values<DnsRecordKind>) -> bool {
+    fields.get(DNS_RECORD.content) == Some("")
 }
 
 fn is_vacant(id: Option<&RemoteId>) -> bool {
@@ -25,33 +26,22 @@ fn is_vacant(id: Option<&RemoteId>) -> bool {
 }
 
 /// Whether the write starts from no record, or ends with none.
-fn is_special(write: &Write) -> bool {
+fn is_special(write: &Write<DnsRecordKind>) -> bool {
     is_empty(&write.fields) || is_vacant(write.record.id.as_ref()) && !matches!(write.op, Op::Create)
 }
 
 impl UnlessEmpty {
-    async fn write_special(&self, write: &Write) -> Result<Written, Error> {
+    async fn write_special(&self, write: &Write<DnsRecordKind>) -> Result<Written<DnsRecordKind>, Error> {
         let op = match (&write.op, is_vacant(write.record.id.as_ref()), is_empty(&write.fields)) {
             (Op::Update(_), true, false) => Some(Op::Create),
             (Op::Update(_), false, true) => {
-                Some(Op::Delete(Delete { current: Fields::new(), superseded: true }))
+                Some(Op::Delete(Delete { current: Values::new(), superseded: true }))
             }
             _ => None,
         };
         let mut written = Written::default();
         if let Some(op) = op {
-            let real = Write {
-                op,
-                address: write.address.clone(),
-                mark: write.mark.clone(),
-                fields: write.fields.clone(),
-                record: write.record.clone(),
-                attachments: write.attachments.clone(),
-                consent: write.consent.clone(),
-                displaces: write.displaces.clone(),
-                keeps_code: false,
-                journal: write.journal.clone(),
-            };
+            let real = Write { op, ..write.clone() };
             written = self.0.write(&[real]).await.pop().transpose()?.unwrap_or_default();
         }
         Ok(if is_empty(&write.fields) { Written::id(format!("{VACANT}{}", write.address)) } else { written })
@@ -59,16 +49,18 @@ impl UnlessEmpty {
 }
 
 #[async_trait]
-impl Driver for UnlessEmpty {
-    fn kind(&self) -> &'static Description {
-        self.0.kind()
-    }
+impl Batched for UnlessEmpty {
+    type Kind = DnsRecordKind;
 
-    fn read_ahead(&self, memo: Arc<Memo>, record: &Record) -> Option<BoxFuture<'static, ()>> {
+    fn read_ahead(&self, memo: Arc<Memo>, record: Record<DnsRecordKind>) -> Option<BoxFuture<'static, ()>> {
         self.0.read_ahead(memo, record)
     }
 
-    async fn read(&self, memo: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
+    async fn read(
+        &self,
+        memo: &Memo,
+        probes: &[Probe<DnsRecordKind>],
+    ) -> Result<Vec<Observation<DnsRecordKind>>, Error> {
         let mut all = self.0.read(memo, probes).await?;
         for (probe, seen) in probes.iter().zip(&mut all) {
             let id = probe.recorded_id().filter(|id| is_vacant(Some(id)) && is_empty(&probe.fields));
@@ -79,7 +71,7 @@ impl Driver for UnlessEmpty {
         Ok(all)
     }
 
-    async fn write(&self, writes: &[Write]) -> Vec<Result<Written, Error>> {
+    async fn write(&self, writes: &[Write<DnsRecordKind>]) -> Vec<Result<Written<DnsRecordKind>, Error>> {
         let mut results = Vec::new();
         for run in writes.chunk_by(|one, next| !is_special(one) && !is_special(next)) {
             match run {

@@ -10,8 +10,11 @@ use serde_json::Value as Json;
 use super::client::{Client, PAGE};
 use super::rate_limit::PHASE;
 use crate::http::escape;
-use crate::model::kinds::cloudflare as kinds;
-use crate::model::{Check, Description, Error, Resource};
+use crate::kinds::cloudflare::{
+    ACCESS_APP, ACCESS_POLICY, BUCKET, BUCKET_TOKEN, DNS_RECORD, IN_ZONE, INGRESS, KV_NAMESPACE, RATE_LIMIT,
+    TUNNEL, WORKER, WORKER_ROUTE, ZONE,
+};
+use crate::model::{Check, Description, Error, Field, Owner, Resource};
 use crate::redact::excerpt;
 
 /// What one permission covers.
@@ -30,15 +33,15 @@ enum Read {
 
 #[rustfmt::skip]
 const PRODUCTS: [Product; 9] = [
-    Product { name: "DNS", kinds: &[&kinds::DNS_RECORD], read: Read::Zone("dns_records?per_page=5") },
-    Product { name: "rate limits", kinds: &[&kinds::RATE_LIMIT], read: Read::Ruleset },
-    Product { name: "Worker routes", kinds: &[&kinds::WORKER_ROUTE], read: Read::Zone("workers/routes") },
-    Product { name: "tunnels", kinds: &[&kinds::TUNNEL, &kinds::INGRESS], read: Read::Account("cfd_tunnel") },
-    Product { name: "Access", kinds: &[&kinds::ACCESS_APP, &kinds::ACCESS_POLICY], read: Read::Account("access/apps") },
-    Product { name: "Workers", kinds: &[&kinds::WORKER], read: Read::Account("workers/scripts") },
-    Product { name: "KV", kinds: &[&kinds::KV_NAMESPACE], read: Read::Account("storage/kv/namespaces") },
-    Product { name: "R2", kinds: &[&kinds::BUCKET], read: Read::Account("r2/buckets") },
-    Product { name: "API tokens", kinds: &[&kinds::BUCKET_TOKEN], read: Read::Account("tokens") },
+    Product { name: "DNS", kinds: &[DNS_RECORD.description()], read: Read::Zone("dns_records?per_page=5") },
+    Product { name: "rate limits", kinds: &[RATE_LIMIT.description()], read: Read::Ruleset },
+    Product { name: "Worker routes", kinds: &[WORKER_ROUTE.description()], read: Read::Zone("workers/routes") },
+    Product { name: "tunnels", kinds: &[TUNNEL.description(), INGRESS.description()], read: Read::Account("cfd_tunnel") },
+    Product { name: "Access", kinds: &[ACCESS_APP.description(), ACCESS_POLICY.description()], read: Read::Account("access/apps") },
+    Product { name: "Workers", kinds: &[WORKER.description()], read: Read::Account("workers/scripts") },
+    Product { name: "KV", kinds: &[KV_NAMESPACE.description()], read: Read::Account("storage/kv/namespaces") },
+    Product { name: "R2", kinds: &[BUCKET.description()], read: Read::Account("r2/buckets") },
+    Product { name: "API tokens", kinds: &[BUCKET_TOKEN.description()], read: Read::Account("tokens") },
 ];
 
 #[derive(Deserialize)]
@@ -86,11 +89,11 @@ pub async fn examine(client: &Client, resources: &[&Resource]) -> Result<Vec<Che
         ));
     }
 
-    let permissions = used.iter().flat_map(|product| product.kinds).map(|kind| kind.permissions);
+    let permissions = used.iter().flat_map(|product| product.kinds).map(|kind| kind.docs.permissions);
     let mut needed: BTreeSet<&str> = permissions.flat_map(|all| all.split(", ")).collect();
-    let declared = resources.iter().filter(|resource| resource.address.kind.is(&kinds::ZONE));
+    let declared = resources.iter().filter(|resource| resource.address.kind.is(&ZONE));
     let is_new = |name: String| zones.iter().all(|zone| zone.name != name);
-    needed.extend(declared.filter_map(|zone| constant(zone, "name")).any(is_new).then_some("Zone Write"));
+    needed.extend(declared.filter_map(|zone| constant(zone, ZONE.name)).any(is_new).then_some("Zone Write"));
     if !needed.is_empty() {
         checks.push(writes(&needed, granted(client, &own_path).await.ok()));
     }
@@ -151,8 +154,8 @@ fn writes(needed: &BTreeSet<&str>, granted: Option<BTreeSet<String>>) -> Check {
     )
 }
 
-fn constant(resource: &Resource, field: &str) -> Option<String> {
-    Some(resource.fields.get(field)?.constant()?.expose_text())
+fn constant<G: Owner>(resource: &Resource, field: Field<G, String>) -> Option<String> {
+    resource.constants::<G>().get(field).map(str::to_owned)
 }
 
 impl Product {
@@ -171,7 +174,7 @@ impl Product {
         zones: &[Named],
     ) -> Option<Result<(), Error>> {
         let in_zone = |rest: &str| {
-            let mut names = self.among(resources).filter_map(|resource| constant(resource, "zone"));
+            let mut names = self.among(resources).filter_map(|resource| constant(resource, IN_ZONE.zone));
             let zone = names.find_map(|name| zones.iter().find(|zone| zone.name == name))?;
             Some(format!("/zones/{}/{rest}", escape(&zone.id)))
         };

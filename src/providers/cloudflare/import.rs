@@ -6,7 +6,8 @@ use serde_json::{Map, Value as Json};
 
 use super::client::Client;
 use super::dns_record::Records;
-use crate::model::{Error, Fields, Memo};
+use crate::kinds::cloudflare::{DNS_RECORD, IN_ZONE};
+use crate::model::{Error, Memo, Values};
 use crate::providers::Settings;
 use crate::providers::import::{Draft, Survey, literal, put, relative};
 
@@ -21,7 +22,7 @@ pub async fn read(
     draft: &mut Draft,
 ) -> Result<(), Error> {
     let client = Arc::new(Client::new(settings)?);
-    let probe = survey.probe(Fields::new().with("zone", domain));
+    let probe = survey.probe(Values::new().with(IN_ZONE.zone, domain));
     let zone = client.zone_of(&Memo::default(), &probe.fields, None).await?.ok_or_else(|| {
         Error::new(format!("the Cloudflare account has no zone {domain}"))
             .hint("check the name, and that the token may read the zone")
@@ -29,8 +30,8 @@ pub async fn read(
     let mut records = Vec::new();
     for live in &Records(client).list(&zone).await?.items {
         let fields = live.object(&zone, &probe).fields;
-        let (name, kind) = (fields.text("name")?, fields.text("type")?);
-        let content = fields.optional_text("content").unwrap_or_default();
+        let (name, kind) = (fields.need(DNS_RECORD.name)?, fields.need(DNS_RECORD.kind)?);
+        let content = fields.get(DNS_RECORD.content).unwrap_or_default();
         let left = if survey.is_anothers(live.comment.as_deref()) {
             Some("it belongs to another scope".to_owned())
         } else if !TYPES.contains(&kind) {
@@ -47,7 +48,7 @@ pub async fn read(
             continue;
         }
         let mut record = Map::new();
-        for (field, value) in fields.iter().filter(|(field, _)| *field != "zone") {
+        for (field, value) in fields.iter().filter(|(field, _)| *field != IN_ZONE.zone.name()) {
             put(&mut record, &[field], value.expose().clone());
         }
         // A short name that ends in the domain would be read as a full one.

@@ -12,10 +12,10 @@ use serde_json::{Map, Value as Json, json};
 
 use super::client::Client;
 use super::tunnel::{self, PATIENCE};
-use crate::model::kinds::cloudflare::INGRESS;
+use crate::kinds::cloudflare::{INGRESS, IngressKind};
 use crate::model::{
-    Block, Claim, Condition, Description, Driver, Error, Fault, Fields, Memo, Object, Observation, Op, Probe,
-    RemoteId, Value, Write, Written,
+    Batched, Block, Claim, Condition, Error, Fault, Memo, Object, Observation, Op, Probe, RemoteId, Value,
+    Values, Write, Written,
 };
 use crate::providers::nullable;
 
@@ -88,9 +88,9 @@ struct Place<'a> {
 }
 
 impl<'a> Place<'a> {
-    fn of(fields: &'a Fields) -> Result<Self, Error> {
-        let prefix = fields.optional_text("path");
-        Ok(Self { tunnel: fields.text("tunnel")?, host: fields.text("hostname")?, prefix })
+    fn of(fields: &'a Values<IngressKind>) -> Result<Self, Error> {
+        let prefix = fields.get(INGRESS.path);
+        Ok(Self { tunnel: fields.need(INGRESS.tunnel)?, host: fields.need(INGRESS.hostname)?, prefix })
     }
 
     fn id(&self) -> String {
@@ -131,14 +131,14 @@ fn anchored(prefix: &str) -> String {
 }
 
 /// Makes one write's change, and leaves all other rules as they are and in their order.
-fn merge(rules: &mut Vec<Rule>, write: &Write) -> Result<Written, Error> {
+fn merge(rules: &mut Vec<Rule>, write: &Write<IngressKind>) -> Result<Written<IngressKind>, Error> {
     let place = Place::of(&write.fields)?;
     let at = rules.iter().position(|rule| place.is(rule));
     if let Op::Delete(_) = write.op {
         rules.retain(|rule| !place.is(rule));
         return Ok(Written::default());
     }
-    let service = write.fields.text("service")?;
+    let service = write.fields.need(INGRESS.service)?;
     if matches!(write.op, Op::Create) && rules.iter().any(|rule| place.is(rule) && rule.service != service) {
         return Err(Error::of(Fault::Exists, format!("the tunnel has another rule for {}", place.host))
             .hint("plan again to see what is in the way"));
@@ -147,7 +147,7 @@ fn merge(rules: &mut Vec<Rule>, write: &Write) -> Result<Written, Error> {
     let mut rule = at.map_or_else(new, |at| rules.remove(at));
     // A host that is no longer guarded keeps its proof, which the old container asks for until it is replaced,
     // and which the new one never sees. Only another origin would be shown it.
-    let proof = write.fields.optional_text("proof");
+    let proof = write.fields.get(INGRESS.proof);
     let is_proof =
         |header: &str| header.strip_prefix(place.host).is_some_and(|port| port.len() > ":65535".len());
     if proof.is_some() || rule.service != service && rule.host_header().is_some_and(is_proof) {
@@ -178,7 +178,7 @@ impl Table {
         Self { rules, by_host }
     }
 
-    fn object(&self, fields: &Fields) -> Result<Option<Object>, Error> {
+    fn object(&self, fields: &Values<IngressKind>) -> Result<Option<Object<IngressKind>>, Error> {
         let place = Place::of(fields)?;
         let near = [Some(place.host.to_owned()), None];
         let near = || {
@@ -186,11 +186,11 @@ impl Table {
             positions.filter_map(|at| Some((at, self.rules.get(*at)?)))
         };
         let Some((at, rule)) = near().find(|(_, rule)| place.is(rule)) else { return Ok(None) };
-        let proof = rule.host_header().filter(|_| fields.get("proof").is_some());
+        let proof = rule.host_header().filter(|_| fields.has(INGRESS.proof));
         let live = fields
             .clone()
-            .with("service", rule.service.as_str())
-            .with_value("proof", Value::derived(proof, true));
+            .with(INGRESS.service, rule.service.as_str())
+            .with(INGRESS.proof, Value::derived(proof, true));
         let mut object = Object::new(RemoteId::new(place.id()), Claim::Unmarkable, live);
         if rule.pattern() != place.pattern().as_deref() {
             object.condition = Condition::Unfinished("its path matches no request".to_owned());
@@ -213,8 +213,12 @@ impl Rules {
         Ok(reply.found::<Option<Document>>(&[])?.map(Option::unwrap_or_default))
     }
 
-    async fn rewrite(&self, first: &Write, writes: &[Write]) -> Result<Vec<Result<Written, Error>>, Error> {
-        let tunnel = first.fields.text("tunnel")?;
+    async fn rewrite(
+        &self,
+        first: &Write<IngressKind>,
+        writes: &[Write<IngressKind>],
+    ) -> Result<Vec<Result<Written<IngressKind>, Error>>, Error> {
+        let tunnel = first.fields.need(INGRESS.tunnel)?;
         let document =
             match self.fetch(tunnel).await? {
                 Some(document) => document,
@@ -241,7 +245,7 @@ impl Rules {
         let current =
             || async { Ok(self.fetch(tunnel).await?.filter(|read| read.version >= stored.version)) };
         let table = Table::new(Some(first.wait_for("the tunnel's new rules", PATIENCE, current).await?));
-        let confirm = |(write, result): (&Write, Result<Written, Error>)| {
+        let confirm = |(write, result): (&Write<IngressKind>, Result<Written<IngressKind>, Error>)| {
             let written = result?;
             let wanted = written.id.as_ref().map(|_| &write.fields);
             if table.object(&write.fields)?.as_ref().map(|object| &object.fields) == wanted {
@@ -254,15 +258,17 @@ impl Rules {
 }
 
 #[async_trait]
-impl Driver for Rules {
-    fn kind(&self) -> &'static Description {
-        &INGRESS
-    }
+impl Batched for Rules {
+    type Kind = IngressKind;
 
-    async fn read(&self, memo: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
+    async fn read(
+        &self,
+        memo: &Memo,
+        probes: &[Probe<IngressKind>],
+    ) -> Result<Vec<Observation<IngressKind>>, Error> {
         let mut observations = Vec::new();
         for probe in probes {
-            let tunnel = probe.fields.text("tunnel")?;
+            let tunnel = probe.fields.need(INGRESS.tunnel)?;
             let fetch = async { self.fetch(tunnel).await.map(Table::new) };
             let table = memo.once(format!("cloudflare ingress {tunnel}"), fetch).await?;
             observations.push(Observation::of(table.object(&probe.fields)?));
@@ -270,7 +276,7 @@ impl Driver for Rules {
         Ok(observations)
     }
 
-    async fn write(&self, writes: &[Write]) -> Vec<Result<Written, Error>> {
+    async fn write(&self, writes: &[Write<IngressKind>]) -> Vec<Result<Written<IngressKind>, Error>> {
         let Some(first) = writes.first() else { return Vec::new() };
         self.rewrite(first, writes).await.unwrap_or_else(|error| vec![Err(error); writes.len()])
     }

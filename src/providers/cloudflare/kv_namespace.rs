@@ -9,9 +9,9 @@ use serde_json::json;
 use super::Listed;
 use super::client::Client;
 use super::reply::Identified;
-use crate::model::kinds::cloudflare::KV_NAMESPACE;
+use crate::kinds::cloudflare::{KV_NAMESPACE, KvNamespaceKind};
 use crate::model::{
-    Claim, Description, Error, Fields, Memo, Object, Observation, Op, Probe, RemoteId, Single, Write, Written,
+    Claim, Error, Memo, Object, Observation, Op, Probe, RemoteId, Single, Values, Write, Written,
 };
 
 const ROUTE: &str = "storage/kv/namespaces";
@@ -38,24 +38,28 @@ pub struct Namespaces(pub Arc<Client>);
 
 #[async_trait]
 impl Single for Namespaces {
-    fn kind(&self) -> &'static Description {
-        &KV_NAMESPACE
-    }
+    type Kind = KvNamespaceKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(
+        &self,
+        memo: &Memo,
+        probe: &Probe<KvNamespaceKind>,
+    ) -> Result<Observation<KvNamespaceKind>, Error> {
         let namespaces = self.0.index::<Namespace>(memo, ROUTE).await?;
         let object = |found: &Namespace| {
             Object::new(
                 RemoteId::new(&found.id),
                 Claim::Unmarkable,
-                Fields::new().with("name", found.title.as_str()),
+                Values::new().with(KV_NAMESPACE.name, found.title.as_str()),
             )
         };
-        Ok(Observation::of(namespaces.candidates(probe, probe.fields.text("name")?).into_iter().map(object)))
+        Ok(Observation::of(
+            namespaces.candidates(probe, probe.fields.need(KV_NAMESPACE.name)?).into_iter().map(object),
+        ))
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
-        let body = json!({ "title": write.fields.text("name")? });
+    async fn write(&self, write: &Write<KvNamespaceKind>) -> Result<Written<KvNamespaceKind>, Error> {
+        let body = json!({ "title": write.fields.need(KV_NAMESPACE.name)? });
         let own = || self.0.member(ROUTE, write);
         match &write.op {
             Op::Create => {

@@ -26,7 +26,7 @@ use std::sync::Arc;
 pub use client::Client;
 pub use doctor::examine;
 
-use crate::model::{Driver, Mark, Probe, Room};
+use crate::model::{Driver, Mark, Owner, Probe, Room};
 
 const MOST_IN_ACCESS: usize = 500;
 
@@ -92,7 +92,7 @@ impl<T: Listed> Index<T> {
     }
 
     /// The item with the probe's recorded id, and all that bear `name`.
-    fn candidates(&self, probe: &Probe, name: &str) -> Vec<&T> {
+    fn candidates<K: Owner>(&self, probe: &Probe<K>, name: &str) -> Vec<&T> {
         let recorded = probe.recorded_id().and_then(|id| self.by_id.get(id.as_str()));
         let found: BTreeSet<_> = self.by_name.get(name).into_iter().flatten().chain(recorded).collect();
         found.into_iter().filter_map(|at| self.items.get(*at)).collect()

@@ -14,10 +14,10 @@ use super::marked;
 use super::reply::{Reply, UNROUTED};
 use super::zone::{Plan, Zone};
 use crate::http::escape;
-use crate::model::kinds::cloudflare::RATE_LIMIT;
+use crate::kinds::cloudflare::{IN_ZONE, RATE_LIMIT, RateLimitKind};
 use crate::model::{
-    Block, Claim, Description, Driver, Error, Fault, Fields, Memo, Object, Observation, Op, Probe, RemoteId,
-    Write, Written,
+    AsRead, Batched, Block, Claim, Error, Fault, Field, Memo, Object, Observation, Op, Probe, RemoteId,
+    Values, Write, Written,
 };
 
 pub(super) const PHASE: &str = "http_ratelimit";
@@ -81,51 +81,54 @@ struct Counting {
 }
 
 impl Rule {
-    fn object(&self, zone: &Zone, probe: &Probe) -> Object {
+    fn object(&self, zone: &Zone, probe: &Probe<RateLimitKind>) -> Object<RateLimitKind> {
         let counting = &self.ratelimit;
         let quoted = self.expression.strip_prefix(PATH_TEST).and_then(|rest| rest.strip_suffix(')'));
         let path = quoted.and_then(|quoted| serde_json::from_str::<String>(quoted).ok());
-        let path = path.filter(|_| probe.fields.get("expression").is_none());
+        let path = path.filter(|_| !probe.fields.has(RATE_LIMIT.expression));
         let counted_by: BTreeSet<&str> = counting.characteristics.iter().map(String::as_str).collect();
-        let fields = Fields::new()
-            .with("zone", probe.fields.optional_text("zone"))
-            .with("expression", path.is_none().then_some(self.expression.trim()))
-            .with("path", path)
-            .with("requests", counting.requests_per_period)
-            .with("period", format!("{}s", counting.period))
-            .with("block_for", format!("{}s", counting.mitigation_timeout))
-            .with("action", Some(self.action.as_str()).filter(|action| *action != "block"))
-            .with("enabled", self.enabled.filter(|enabled| !enabled))
+        let fields = Values::new()
+            .with(IN_ZONE.zone, probe.fields.get(IN_ZONE.zone))
+            .with(RATE_LIMIT.expression, path.is_none().then_some(self.expression.trim()))
+            .with(RATE_LIMIT.path, path)
+            .with(RATE_LIMIT.requests, AsRead(counting.requests_per_period))
+            .with(RATE_LIMIT.period, format!("{}s", counting.period))
+            .with(RATE_LIMIT.block_for, format!("{}s", counting.mitigation_timeout))
+            .with(RATE_LIMIT.action, Some(self.action.as_str()).filter(|action| *action != "block"))
+            .with(RATE_LIMIT.enabled, self.enabled.filter(|enabled| !enabled))
             .with(
-                "characteristics",
+                RATE_LIMIT.characteristics,
                 Some(Vec::from_iter(counted_by)).filter(|names| *names != CHARACTERISTICS),
             )
-            .with("counting_expression", counting.counting_expression.clone().filter(|it| !it.is_empty()));
+            .with(
+                RATE_LIMIT.counting_expression,
+                counting.counting_expression.clone().filter(|it| !it.is_empty()),
+            );
         let claim = probe.mark.claim(self.description.as_deref());
         Object { notes: zone.notes(), ..Object::new(RemoteId::new(&self.id), claim, fields) }
     }
 }
 
-fn seconds(fields: &Fields, name: &str) -> Result<u64, Error> {
-    let seconds = fields.text(name)?.trim_end_matches('s').parse();
-    seconds.map_err(|_| Error::new(format!("`{name}` is not a number of seconds")))
+fn seconds(fields: &Values<RateLimitKind>, field: Field<RateLimitKind, String>) -> Result<u64, Error> {
+    let seconds = fields.need(field)?.trim_end_matches('s').parse();
+    seconds.map_err(|_| Error::new(format!("`{}` is not a number of seconds", field.name())))
 }
 
 /// What the zone's plan has against the rule itself.
-fn beyond(plan: Plan, fields: &Fields) -> Result<Option<Block>, Error> {
+fn beyond(plan: Plan, fields: &Values<RateLimitKind>) -> Result<Option<Block>, Error> {
     let (_, period, block_for) = limits(plan);
-    let zone = fields.text("zone")?;
+    let zone = fields.need(IN_ZONE.zone)?;
     let block = |what: String| {
         let reason = format!("{zone} is on Cloudflare's {plan:?} plan, where {what}");
         Block::new(reason, "change the rule, or upgrade the zone")
     };
-    for (name, most) in [("period", period), ("block_for", block_for)] {
-        if seconds(fields, name)? > most {
-            return Ok(Some(block(format!("`{name}` is at most {most}s"))));
+    for (field, most) in [(RATE_LIMIT.period, period), (RATE_LIMIT.block_for, block_for)] {
+        if seconds(fields, field)? > most {
+            return Ok(Some(block(format!("`{}` is at most {most}s", field.name()))));
         }
     }
     let expression =
-        fields.optional_text("expression").unwrap_or_default().replace("\\\\", "").replace("\\\"", "");
+        fields.get(RATE_LIMIT.expression).unwrap_or_default().replace("\\\\", "").replace("\\\"", "");
     let outside_strings = expression.split('"').step_by(2);
     let mut words =
         outside_strings.flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && !"._".contains(c)));
@@ -133,10 +136,10 @@ fn beyond(plan: Plan, fields: &Fields) -> Result<Option<Block>, Error> {
     Ok(forbidden.map(|field| block(format!("a rate limit cannot test `{field}`"))))
 }
 
-fn body(write: &Write, reference: &str, description: &str) -> Result<Json, Error> {
-    let expression = match write.fields.optional_text("path") {
+fn body(write: &Write<RateLimitKind>, reference: &str, description: &str) -> Result<Json, Error> {
+    let expression = match write.fields.get(RATE_LIMIT.path) {
         Some(path) => format!("{PATH_TEST}{})", json!(path)),
-        None => write.fields.text("expression")?.to_owned(),
+        None => write.fields.need(RATE_LIMIT.expression)?.to_owned(),
     };
     Ok(json!({
         "ref": reference,
@@ -146,9 +149,9 @@ fn body(write: &Write, reference: &str, description: &str) -> Result<Json, Error
         "enabled": true,
         "ratelimit": {
             "characteristics": CHARACTERISTICS,
-            "period": seconds(&write.fields, "period")?,
-            "requests_per_period": write.fields.parse::<u64>("requests")?,
-            "mitigation_timeout": seconds(&write.fields, "block_for")?,
+            "period": seconds(&write.fields, RATE_LIMIT.period)?,
+            "requests_per_period": write.fields.need(RATE_LIMIT.requests)?,
+            "mitigation_timeout": seconds(&write.fields, RATE_LIMIT.block_for)?,
         },
     }))
 }
@@ -162,7 +165,11 @@ impl RateLimits {
     }
 
     /// One zone's probes are answered together, since they share the few rules that its plan allows.
-    async fn observe(&self, memo: &Memo, probes: &[&Probe]) -> Result<Vec<Observation>, Error> {
+    async fn observe(
+        &self,
+        memo: &Memo,
+        probes: &[&Probe<RateLimitKind>],
+    ) -> Result<Vec<Observation<RateLimitKind>>, Error> {
         let Some(first) = probes.iter().max_by_key(|probe| probe.record.is_some()) else {
             return Ok(Vec::new());
         };
@@ -171,14 +178,18 @@ impl RateLimits {
             Some(zone) => self.ruleset(zone).await?.unwrap_or_default().rules,
             None => Vec::new(),
         };
-        let seen_by = |probe: &Probe| -> Vec<Object> {
+        let seen_by = |probe: &Probe<RateLimitKind>| -> Vec<Object<RateLimitKind>> {
             zone.iter().flat_map(|zone| rules.iter().map(|rule| rule.object(zone, probe))).collect()
         };
-        let own = |probe: &Probe| -> Vec<Object> {
-            let same = |object: &Object, name: &str| object.fields.get(name) == probe.fields.get(name);
-            let is_twin = |object: &Object| {
+        let own = |probe: &Probe<RateLimitKind>| -> Vec<Object<RateLimitKind>> {
+            let same = |object: &Object<RateLimitKind>, field| {
+                object.fields.value(field) == probe.fields.value(field)
+            };
+            let is_twin = |object: &Object<RateLimitKind>| {
                 object.claim == Claim::Unmarked
-                    && ["path", "expression", "period"].iter().all(|it| same(object, it))
+                    && [RATE_LIMIT.path, RATE_LIMIT.expression, RATE_LIMIT.period]
+                        .into_iter()
+                        .all(|it| same(object, it))
             };
             let (own, others): (Vec<_>, Vec<_>) =
                 seen_by(probe).into_iter().partition(|it| probe.recognises(it));
@@ -192,7 +203,7 @@ impl RateLimits {
             .filter(|probe| !probe.declared && probe.record.as_ref().is_some_and(|record| !record.adopted))
             .filter_map(|probe| probe.recorded_id())
             .filter(|id| rules.iter().any(|rule| rule.id == id.as_str()));
-        let observe = |probe: &&Probe| {
+        let observe = |probe: &&Probe<RateLimitKind>| {
             let observation = Observation::of(own(probe));
             if !probe.declared {
                 return Ok(observation);
@@ -211,7 +222,7 @@ impl RateLimits {
             if let Some(id) = leaving.next() {
                 return Ok(Observation::of(seen_by(probe).into_iter().filter(|object| object.id == *id)));
             }
-            let zone = probe.fields.text("zone")?;
+            let zone = probe.fields.need(IN_ZONE.zone)?;
             let allowed =
                 if most == 1 { "one rate-limit rule".to_owned() } else { format!("{most} rate-limit rules") };
             Ok(observation.unwritable(Block::new(
@@ -222,7 +233,11 @@ impl RateLimits {
         probes.iter().map(observe).collect()
     }
 
-    async fn create(&self, zone: &Zone, write: &Write) -> Result<Written, Error> {
+    async fn create(
+        &self,
+        zone: &Zone,
+        write: &Write<RateLimitKind>,
+    ) -> Result<Written<RateLimitKind>, Error> {
         let reference = format!("orgform_{}", write.intent()?.short());
         let rule = body(write, &reference, "")?;
         let written = |reply: Reply| {
@@ -249,7 +264,7 @@ impl RateLimits {
         written(self.0.post(&zone.path(&format!("rulesets/{}/rules", escape(&ruleset.id))), &rule).await?)
     }
 
-    async fn write_one(&self, write: &Write) -> Result<Written, Error> {
+    async fn write_one(&self, write: &Write<RateLimitKind>) -> Result<Written<RateLimitKind>, Error> {
         let Some(zone) = self.0.zone_for(write).await? else { return Ok(Written::default()) };
         if let Op::Create = write.op {
             return self.create(&zone, write).await;
@@ -278,18 +293,20 @@ impl RateLimits {
 }
 
 #[async_trait]
-impl Driver for RateLimits {
-    fn kind(&self) -> &'static Description {
-        &RATE_LIMIT
-    }
+impl Batched for RateLimits {
+    type Kind = RateLimitKind;
 
-    async fn read(&self, memo: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
-        let mut zones = BTreeMap::<&str, (Vec<usize>, Vec<&Probe>)>::new();
+    async fn read(
+        &self,
+        memo: &Memo,
+        probes: &[Probe<RateLimitKind>],
+    ) -> Result<Vec<Observation<RateLimitKind>>, Error> {
+        let mut zones = BTreeMap::<&str, (Vec<usize>, Vec<&Probe<RateLimitKind>>)>::new();
         // A zone's last free place goes to the first key, whatever order the probes came in.
         let mut by_key: Vec<_> = probes.iter().enumerate().collect();
         by_key.sort_by_key(|(_, probe)| &probe.address);
         for (at, probe) in by_key {
-            zones.entry(probe.fields.text("zone")?).or_default().extend([(at, probe)]);
+            zones.entry(probe.fields.need(IN_ZONE.zone)?).or_default().extend([(at, probe)]);
         }
         let (positions, groups): (Vec<_>, Vec<_>) = zones.into_values().unzip();
         let observed = try_join_all(groups.iter().map(|probes| self.observe(memo, probes))).await?;
@@ -298,7 +315,7 @@ impl Driver for RateLimits {
         Ok(ordered.into_values().collect())
     }
 
-    async fn write(&self, writes: &[Write]) -> Vec<Result<Written, Error>> {
+    async fn write(&self, writes: &[Write<RateLimitKind>]) -> Vec<Result<Written<RateLimitKind>, Error>> {
         let mut results = Vec::new();
         for write in writes {
             results.push(self.write_one(write).await);

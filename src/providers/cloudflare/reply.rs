@@ -5,8 +5,11 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use crate::http::Response;
-use crate::model::kinds::cloudflare as kinds;
-use crate::model::{Error, Fault};
+use crate::kinds::cloudflare::{
+    ACCESS_APP, BUCKET, BUCKET_TOKEN, DNS_RECORD, KV_NAMESPACE, RATE_LIMIT, TUNNEL, WORKER, WORKER_ROUTE,
+    ZONE,
+};
+use crate::model::{Description, Error, Fault};
 use crate::providers::fault_of;
 use crate::redact;
 
@@ -151,18 +154,18 @@ impl Reply {
     }
 
     fn permissions(&self) -> &'static str {
-        let routes = [
-            ("/dns_records", &kinds::DNS_RECORD),
-            ("/rulesets", &kinds::RATE_LIMIT),
-            ("/workers/routes", &kinds::WORKER_ROUTE),
-            ("/workers/", &kinds::WORKER),
-            ("/cfd_tunnel", &kinds::TUNNEL),
-            ("/access/", &kinds::ACCESS_APP),
-            ("/r2/", &kinds::BUCKET),
-            ("/kv/", &kinds::KV_NAMESPACE),
-            ("/tokens", &kinds::BUCKET_TOKEN),
+        let routes: [(_, &Description); _] = [
+            ("/dns_records", &DNS_RECORD),
+            ("/rulesets", &RATE_LIMIT),
+            ("/workers/routes", &WORKER_ROUTE),
+            ("/workers/", &WORKER),
+            ("/cfd_tunnel", &TUNNEL),
+            ("/access/", &ACCESS_APP),
+            ("/r2/", &BUCKET),
+            ("/kv/", &KV_NAMESPACE),
+            ("/tokens", &BUCKET_TOKEN),
         ];
         let route = routes.into_iter().find(|(part, _)| self.request.contains(part));
-        route.map_or(&kinds::ZONE, |(_, kind)| kind).permissions
+        route.map_or(&*ZONE, |(_, kind)| kind).docs.permissions
     }
 }

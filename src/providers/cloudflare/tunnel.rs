@@ -10,10 +10,10 @@ use serde_json::json;
 use super::Listed;
 use super::client::Client;
 use crate::http::escape;
-use crate::model::kinds::cloudflare::TUNNEL;
+use crate::kinds::cloudflare::{TUNNEL, TunnelKind};
 use crate::model::{
-    Block, Claim, Condition, Description, Error, Fields, Memo, Object, Observation, Op, Probe, RemoteId,
-    Single, Value, Write, Written,
+    Block, Claim, Condition, Error, Memo, Object, Observation, Op, Outputs, Probe, RemoteId, Single, Value,
+    Values, Write, Written,
 };
 
 const EXISTS: u64 = 1013;
@@ -49,30 +49,30 @@ pub async fn exists(client: &Client, id: &str) -> Result<bool, Error> {
     Ok(live.is_some_and(|live| live.deleted_at.is_none()))
 }
 
-fn outputs(token: String) -> Fields {
-    Fields::new().with_value("token", Value::secret(token))
+fn outputs(token: String) -> Outputs<TunnelKind> {
+    Values::new().with(TUNNEL.token, Value::secret(token))
 }
 
 pub struct Tunnels(pub Arc<Client>);
 
 impl Tunnels {
-    async fn object(&self, live: &Live, probe: &Probe) -> Result<Object, Error> {
-        let fields = Fields::new().with("name", live.name.as_str());
+    async fn object(&self, live: &Live, probe: &Probe<TunnelKind>) -> Result<Object<TunnelKind>, Error> {
+        let fields = Values::new().with(TUNNEL.name, live.name.as_str());
         let mut object = Object::new(RemoteId::new(&live.id), Claim::Unmarkable, fields);
         if !probe.declared {
             return Ok(object);
         }
         let reply = self.0.get(&path(&self.0, &live.id, "/token")).await?;
         let recorded = probe.record.as_ref().filter(|record| record.id.as_ref() == Some(&object.id));
-        object.outputs = match recorded.and_then(|record| record.outputs.get("token")) {
+        object.outputs = match recorded.and_then(|record| record.outputs.value(TUNNEL.token)) {
             // A token that may only read is enough for a plan, and is not shown this secret.
-            Some(token) if reply.response.status == 403 => Fields::new().with_value("token", token.clone()),
+            Some(token) if reply.response.status == 403 => Values::new().with(TUNNEL.token, token.clone()),
             _ => outputs(reply.result()?),
         };
         Ok(object)
     }
 
-    async fn remove(&self, write: &Write) -> Result<(), Error> {
+    async fn remove(&self, write: &Write<TunnelKind>) -> Result<(), Error> {
         let id = write.id()?.as_str();
         let attempt = || async {
             let reply = self.0.delete(&path(&self.0, id, "")).await?;
@@ -93,13 +93,11 @@ impl Tunnels {
 
 #[async_trait]
 impl Single for Tunnels {
-    fn kind(&self) -> &'static Description {
-        &TUNNEL
-    }
+    type Kind = TunnelKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(&self, memo: &Memo, probe: &Probe<TunnelKind>) -> Result<Observation<TunnelKind>, Error> {
         let tunnels = self.0.index::<Live>(memo, "cfd_tunnel?is_deleted=false").await?;
-        let found = tunnels.candidates(probe, probe.fields.text("name")?);
+        let found = tunnels.candidates(probe, probe.fields.need(TUNNEL.name)?);
         let mut observation = Observation::default();
         for live in found.into_iter().filter(|live| live.deleted_at.is_none()) {
             let mut object = self.object(live, probe).await?;
@@ -116,8 +114,8 @@ impl Single for Tunnels {
         Ok(observation)
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
-        let name = write.fields.text("name")?;
+    async fn write(&self, write: &Write<TunnelKind>) -> Result<Written<TunnelKind>, Error> {
+        let name = write.fields.need(TUNNEL.name)?;
         match &write.op {
             Op::Create => {
                 let body = json!({"name": name, "config_src": "cloudflare"});
@@ -125,7 +123,7 @@ impl Single for Tunnels {
                 let token = match live.token {
                     Some(token) => token,
                     None => {
-                        write.journal.checkpoint(Written::id(&live.id)).await?;
+                        write.checkpoint(Written::id(&live.id)).await?;
                         let path = path(&self.0, &live.id, "/token");
                         let fetch = || async { self.0.get(&path).await?.found(&[]) };
                         write.wait_for("the tunnel's token", PATIENCE, fetch).await?

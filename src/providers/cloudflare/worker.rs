@@ -13,10 +13,10 @@ use serde_json::{Map, Value as Json, json};
 use super::client::Client;
 use super::{Index, Listed};
 use crate::http::{Method, Resend, escape};
-use crate::model::kinds::cloudflare::WORKER;
+use crate::kinds::cloudflare::{WORKER, WORKER_CODE, WorkerKind};
 use crate::model::{
-    Block, Claim, Condition, Description, Error, Fault, Fields, Mark, Memo, Object, Observation, Op, Phase,
-    Probe, RemoteId, Room, Single, Value, Write, Written, sha256_hex,
+    AsRead, Block, Claim, Condition, Each, Error, Fault, Field, Mark, Memo, Notes, Object, Observation, Op,
+    Phase, Probe, RemoteId, Room, Single, Value, Values, Write, Written, sha256_hex, sorted,
 };
 use crate::providers::nullable;
 
@@ -27,10 +27,10 @@ const SECRET: &str = "secret_text";
 const PLAIN: &str = "plain_text";
 const DEFAULT_DATE: &str = "2021-11-02";
 const TAG_ROOM: usize = 100;
-/// Bindings to something that Cloudflare stores: the fields' prefix, the type, and the key that
-/// names the store.
-const STORES: [(&str, &str, &str); 2] =
-    [("buckets.", "r2_bucket", "bucket_name"), ("kv.", "kv_namespace", "namespace_id")];
+/// A binding to something that Cloudflare stores has these fields, this type, and this key for the store.
+type Store = (Field<WorkerKind, Each<String>>, &'static str, &'static str);
+const STORES: [Store; 2] =
+    [(WORKER.buckets, "r2_bucket", "bucket_name"), (WORKER.kv, "kv_namespace", "namespace_id")];
 /// Settings that cannot be declared, and that an upload resets unless it repeats them.
 const CARRIED: [&str; 5] = ["logpush", "observability", "tail_consumers", "placement", "limits"];
 
@@ -90,49 +90,51 @@ struct Binding {
 }
 
 impl Settings {
-    fn describe(self, object: &mut Object, probe: &Probe) {
+    fn describe(self, object: &mut Object<WorkerKind>, probe: &Probe<WorkerKind>) {
         let date = self.compatibility_date.filter(|date| {
-            date != DEFAULT_DATE || probe.fields.optional_text("compatibility_date") == Some(DEFAULT_DATE)
+            date != DEFAULT_DATE || probe.fields.get(WORKER.compatibility_date) == Some(DEFAULT_DATE)
         });
-        object.fields.insert("compatibility_date", Value::plain(date));
-        object.fields.insert("compatibility_flags", Value::set(self.compatibility_flags.unwrap_or_default()));
+        object.fields.insert(WORKER.compatibility_date, date);
+        object
+            .fields
+            .insert(WORKER.compatibility_flags, sorted(self.compatibility_flags.unwrap_or_default()));
         let recorded = probe.record.as_ref().map(|record| &record.fields);
         for Binding { name, r#type, rest } in self.bindings.unwrap_or_default() {
-            let variable = format!("env.{name}");
-            let wanted = probe.fields.get(&variable);
-            let known = wanted.or_else(|| recorded?.get(&variable));
+            let variable = WORKER.env.at(&name);
+            let wanted = probe.fields.value(&variable);
+            let known = wanted.or_else(|| recorded?.value(&variable));
             let store = STORES.iter().find(|(_, kind, _)| *kind == r#type);
             if wanted.is_some_and(|value| r#type == if value.is_sensitive() { PLAIN } else { SECRET }) {
                 object.condition = Condition::Unfinished(format!("`{name}` is bound as {type}"));
             }
             match (r#type.as_str(), store) {
                 // A secret that someone else put there could not be put back, so it is left alone.
-                (SECRET, _) => object.hidden.extend(known.map(|_| variable)),
+                (SECRET, _) => object.hidden.extend(known.map(|_| variable.into())),
                 (PLAIN, _) => {
                     let sensitive = known.is_none_or(Value::is_sensitive);
                     object.fields.insert(variable, Value::derived(rest.get("text").cloned(), sensitive));
                 }
-                (_, Some((prefix, _, key))) => {
-                    object.fields.insert(format!("{prefix}{name}"), Value::plain(rest.get(*key).cloned()));
+                (_, Some((family, _, key))) => {
+                    object.fields.insert(family.at(name), AsRead(rest.get(*key).cloned()))
                 }
-                (other, None) => object.fields.insert(format!("bindings.{name}"), Value::plain(other)),
+                (other, None) => object.fields.insert(WORKER.bindings.at(name), other),
             }
         }
     }
 }
 
-fn metadata(write: &Write, live: &Settings) -> Json {
+fn metadata(write: &Write<WorkerKind>, live: &Settings) -> Json {
     let variable = |(name, value): (&str, &Value)| {
         let kind = if value.is_sensitive() { SECRET } else { PLAIN };
         json!({"name": name, "type": kind, "text": value.expose_text()})
     };
-    let stores = STORES.iter().flat_map(|&(prefix, kind, key)| {
+    let stores = STORES.iter().flat_map(|&(family, kind, key)| {
         write
             .fields
-            .under(prefix)
+            .under(family)
             .map(move |(name, store)| json!({"name": name, "type": kind, key: store.expose()}))
     });
-    let bindings: Json = write.fields.under("env.").map(variable).chain(stores).collect();
+    let bindings: Json = write.fields.under(WORKER.env).map(variable).chain(stores).collect();
     let foreign = live.tags.iter().flatten().filter(|tag| Mark::owner_in(tag).is_none());
     let tags: Json = foreign.cloned().chain([write.mark.text(TAG_ROOM)]).collect();
     let own = [
@@ -141,8 +143,11 @@ fn metadata(write: &Write, live: &Settings) -> Json {
         ("keep_bindings", json!([SECRET])),
         ("tags", tags),
     ];
-    let declared = ["compatibility_date", "compatibility_flags"]
-        .map(|name| Some((name, write.fields.get(name)?.expose().clone())));
+    let declared = [
+        ("compatibility_date", write.fields.value(WORKER.compatibility_date)),
+        ("compatibility_flags", write.fields.value(WORKER.compatibility_flags)),
+    ]
+    .map(|(name, value)| Some((name, value?.expose().clone())));
     let is_set = |value: &&Json| !value.is_null() && **value != json!({});
     let carried = CARRIED.map(|name| Some((name, live.rest.get(name).filter(is_set)?.clone())));
     own.into_iter().chain(declared.into_iter().chain(carried).flatten()).collect()
@@ -189,9 +194,9 @@ impl Workers {
     }
 
     /// An upload always carries code, and a rotation must not ship an edited file with its new secret.
-    async fn code_for(&self, write: &Write, name: &str) -> Result<Vec<u8>, Error> {
-        let is_wanted = |code: &[u8]| write.fields.optional_text("main") == Some(&sha256_hex(code));
-        if let Some(code) = write.attachments.get("main").filter(|code| is_wanted(code)) {
+    async fn code_for(&self, write: &Write<WorkerKind>, name: &str) -> Result<Vec<u8>, Error> {
+        let is_wanted = |code: &[u8]| write.fields.get(WORKER.main) == Some(&sha256_hex(code));
+        if let Some(code) = write.attachments.get(WORKER_CODE).filter(|code| is_wanted(code)) {
             return Ok(code.to_vec());
         }
         Some(self.live_code(name).await?).filter(|code| is_wanted(code)).ok_or_else(|| {
@@ -200,7 +205,7 @@ impl Workers {
         })
     }
 
-    async fn upload(&self, write: &Write, name: &str) -> Result<Written, Error> {
+    async fn upload(&self, write: &Write<WorkerKind>, name: &str) -> Result<Written<WorkerKind>, Error> {
         let live = self.settings(name).await?;
         let creating = matches!(write.op, Op::Create);
         // An upload replaces anyone's script of that name, and one may have appeared since the plan.
@@ -218,11 +223,11 @@ impl Workers {
         let secrets = live.bindings.iter().flatten().filter(|binding| binding.r#type == SECRET);
         let (mut before, mut after) = (BTreeSet::new(), BTreeSet::new());
         for Binding { name, .. } in secrets {
-            let bound = |prefix: &str| write.fields.get(&format!("{prefix}{name}"));
-            match bound("env.") {
+            let bound = |family: Field<WorkerKind, Each<String>>| write.fields.value(family.at(name));
+            match bound(WORKER.env) {
                 Some(value) if value.is_sensitive() => {}
-                None if STORES.iter().all(|(prefix, ..)| bound(prefix).is_none()) => {
-                    after.extend(write.record.fields.get(&format!("env.{name}")).map(|_| name));
+                None if STORES.iter().all(|(family, ..)| bound(*family).is_none()) => {
+                    after.extend(write.record.fields.value(WORKER.env.at(name)).map(|_| name));
                 }
                 _ => before.extend([name]),
             }
@@ -240,10 +245,10 @@ impl Workers {
         let reply = self.0.send(Method::PUT, &self.path(name, ""), resend, |it| it.multipart(form())).await?;
         let script: Script = reply.result()?;
         self.remove_secrets(name, after).await?;
-        let notes = Fields::new()
-            .with("etag", script.etag.unwrap_or_default())
-            .with("main", write.fields.text("main")?)
-            .with("modified_on", script.modified_on.unwrap_or_default());
+        let notes = Notes::new()
+            .with(WORKER.etag, script.etag.unwrap_or_default())
+            .with(WORKER.uploaded, write.fields.need(WORKER.main)?)
+            .with(WORKER.modified_on, script.modified_on.unwrap_or_default());
         Ok(Written { notes, ..Written::id(name) })
     }
 
@@ -270,46 +275,52 @@ impl Workers {
 
 #[async_trait]
 impl Single for Workers {
-    fn kind(&self) -> &'static Description {
-        &WORKER
-    }
+    type Kind = WorkerKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
-        let name = probe.fields.text("name")?;
+    async fn read(&self, memo: &Memo, probe: &Probe<WorkerKind>) -> Result<Observation<WorkerKind>, Error> {
+        let name = probe.fields.need(WORKER.name)?;
         let scripts = self.0.scripts(memo).await?;
         let Some(script) = scripts.get(name) else {
-            return Ok(Observation::default().within(room(scripts.items.len(), probe.fields.flag("paid"))));
+            return Ok(
+                Observation::default().within(room(scripts.items.len(), probe.fields.flag(WORKER.paid)))
+            );
         };
         let claim = probe.mark.claim(Some(&script.labels()));
-        let mut object = Object::new(RemoteId::new(name), claim, Fields::new().with("name", name));
+        let mut object = Object::new(RemoteId::new(name), claim, Values::new().with(WORKER.name, name));
 
         // Whatever changes a Worker changes its time, and whatever changes its code changes its etag.
-        let unchanged = |note: &str, listed: &Option<String>| {
+        let unchanged = |note, listed: &Option<String>| {
             let record = probe.record.as_ref().filter(|record| record.id.as_ref() == Some(&object.id))?;
-            (record.notes.optional_text(note) == Some(listed.as_deref()?)).then_some(record)
+            (record.notes.get(note) == Some(listed.as_deref()?)).then_some(record)
         };
-        let same_code = unchanged("etag", &script.etag);
-        let as_uploaded = same_code.and(unchanged("modified_on", &script.modified_on)).filter(|record| {
-            let same_secrecy = |(name, value): (&str, &Value)| {
-                probe.fields.get(name).is_none_or(|wanted| wanted.is_sensitive() == value.is_sensitive())
-            };
-            record.phase == Phase::Live && record.unsure.is_empty() && record.fields.iter().all(same_secrecy)
-        });
+        let same_code = unchanged(WORKER.etag, &script.etag);
+        let as_uploaded =
+            same_code.and(unchanged(WORKER.modified_on, &script.modified_on)).filter(|record| {
+                let same_secrecy = |(name, value): (&str, &Value)| {
+                    probe
+                        .fields
+                        .named(name)
+                        .is_none_or(|wanted| wanted.is_sensitive() == value.is_sensitive())
+                };
+                record.phase == Phase::Live
+                    && record.unsure.is_empty()
+                    && record.fields.iter().all(same_secrecy)
+            });
         if let Some(record) = as_uploaded {
             return Ok(Observation::of([Object { fields: record.fields.clone(), ..object }]));
         }
         let Some(settings) = self.settings(name).await? else { return Ok(Observation::default()) };
-        let hash = match same_code.and_then(|record| record.notes.optional_text("main")) {
+        let hash = match same_code.and_then(|record| record.notes.get(WORKER.uploaded)) {
             Some(hash) => hash.to_owned(),
             None => sha256_hex(self.live_code(name).await?),
         };
-        object.fields.insert("main", Value::plain(hash));
+        object.fields.insert(WORKER.main, hash);
         settings.describe(&mut object, probe);
         Ok(Observation::of([object]))
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
-        let name = write.fields.text("name")?;
+    async fn write(&self, write: &Write<WorkerKind>) -> Result<Written<WorkerKind>, Error> {
+        let name = write.fields.need(WORKER.name)?;
         match write.op {
             Op::Delete(_) => self.remove(name).await.map(|()| Written::default()),
             _ => self.upload(write, name).await,

@@ -11,10 +11,9 @@ use super::reply::Identified;
 use super::worker::Script;
 use super::{Index, Listed};
 use crate::http::escape;
-use crate::model::kinds::cloudflare::WORKER_ROUTE;
+use crate::kinds::cloudflare::{IN_ZONE, WORKER_ROUTE, WorkerRouteKind};
 use crate::model::{
-    Claim, Description, Error, Fields, Mark, Memo, Object, Observation, Op, Probe, RemoteId, Single, Write,
-    Written,
+    Claim, Error, Mark, Memo, Object, Observation, Op, Probe, RemoteId, Single, Values, Write, Written,
 };
 
 const MISSING: u64 = 10009;
@@ -50,7 +49,7 @@ pub struct Routes(pub Arc<Client>);
 
 impl Routes {
     /// A route has no place for a mark. Without a record, it is known by the Worker that it leads to.
-    async fn claim(&self, memo: &Memo, probe: &Probe, live: &Live) -> Result<Claim, Error> {
+    async fn claim(&self, memo: &Memo, probe: &Probe<WorkerRouteKind>, live: &Live) -> Result<Claim, Error> {
         let Some(script) = live.script.as_ref().filter(|_| probe.record.is_none()) else {
             return Ok(Claim::Unmarkable);
         };
@@ -66,32 +65,35 @@ impl Routes {
 
 #[async_trait]
 impl Single for Routes {
-    fn kind(&self) -> &'static Description {
-        &WORKER_ROUTE
-    }
+    type Kind = WorkerRouteKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(
+        &self,
+        memo: &Memo,
+        probe: &Probe<WorkerRouteKind>,
+    ) -> Result<Observation<WorkerRouteKind>, Error> {
         let mut observation = Observation::default();
         let Some(zone) = self.0.zone_of(memo, &probe.fields, probe.record.as_ref()).await? else {
             return Ok(observation);
         };
         let list = async { Ok(Index::<Live>::new(self.0.list_in(&zone, ROUTES, None).await?)) };
         let routes = memo.once(format!("cloudflare {}", zone.path(ROUTES)), list).await?;
-        for live in routes.candidates(probe, probe.fields.text("pattern")?) {
-            let fields = Fields::new()
-                .with("zone", probe.fields.text("zone")?)
-                .with("pattern", live.pattern())
-                .with("script", live.script.clone());
+        for live in routes.candidates(probe, probe.fields.need(WORKER_ROUTE.pattern)?) {
+            let fields = Values::new()
+                .with(IN_ZONE.zone, probe.fields.need(IN_ZONE.zone)?)
+                .with(WORKER_ROUTE.pattern, live.pattern())
+                .with(WORKER_ROUTE.script, live.script.clone());
             let object = Object::new(RemoteId::new(&live.id), self.claim(memo, probe, live).await?, fields);
             observation.objects.push(Object { notes: zone.notes(), ..object });
         }
         Ok(observation)
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<WorkerRouteKind>) -> Result<Written<WorkerRouteKind>, Error> {
         let Some(zone) = self.0.zone_for(write).await? else { return Ok(Written::default()) };
         let one = || write.id().map(|id| zone.path(&format!("{ROUTES}/{}", escape(id.as_str()))));
-        let [pattern, script] = ["pattern", "script"].map(|name| write.fields.optional_text(name));
+        let [pattern, script] =
+            [WORKER_ROUTE.pattern, WORKER_ROUTE.script].map(|field| write.fields.get(field));
         let body = json!({"pattern": pattern, "script": script});
         let reply = match write.op {
             Op::Create => self.0.post(&zone.path(ROUTES), &body).await?,

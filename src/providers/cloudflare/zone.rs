@@ -1,26 +1,26 @@
 //! Zones, and how the kinds that live in one find it by its domain.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::{join_all, try_join_all};
+use futures::future::try_join_all;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::client::{Client, PAGE};
 use crate::http::{Quota, escape};
-use crate::model::kinds::cloudflare::ZONE;
+use crate::kinds::cloudflare::{IN_ZONE, InZone, ZONE, ZoneKind};
 use crate::model::{
-    Block, Claim, Description, Driver, Error, Fault, Fields, Memo, Object, Observation, Op, Probe, Record,
-    RemoteId, Room, Write, Written,
+    Block, Claim, Error, Fault, Has, Memo, Notes, Object, Observation, Op, Outputs, Owner, Probe, Record,
+    RemoteId, Room, Single, Values, Write, Written,
 };
 
 pub const NEW_ZONES: Quota = Quota { requests: 25, window: Duration::from_secs(10 * 60) };
 const EXISTS: u64 = 1061;
-const ZONE_ID: &str = "zone_id";
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, PartialOrd)]
 pub enum Plan {
@@ -44,7 +44,7 @@ pub struct Zone {
     #[serde(skip)]
     pub is_new: bool,
     #[serde(skip)]
-    notes: OnceLock<Fields>,
+    notes: OnceLock<Notes<InZone>>,
 }
 
 #[derive(Deserialize)]
@@ -68,11 +68,11 @@ impl Zone {
     }
 
     /// What an object in the zone remembers, to tell a deleted zone from one that a token cannot see.
-    pub fn notes(&self) -> Fields {
-        self.notes.get_or_init(|| Fields::new().with(ZONE_ID, self.id.as_str())).clone()
+    pub fn notes<K: Owner + Has<InZone>>(&self) -> Notes<K> {
+        self.notes.get_or_init(|| Values::new().with(IN_ZONE.zone_id, self.id.as_str())).whole()
     }
 
-    pub fn written(&self, id: impl AsRef<str>) -> Written {
+    pub fn written<K: Owner + Has<InZone>>(&self, id: impl AsRef<str>) -> Written<K> {
         Written { notes: self.notes(), ..Written::id(id) }
     }
 
@@ -86,14 +86,14 @@ impl Zone {
         })
     }
 
-    fn object(&self) -> Object {
-        let fields = Fields::new().with("name", self.name.as_str());
+    fn object(&self) -> Object<ZoneKind> {
+        let fields = Values::new().with(ZONE.name, self.name.as_str());
         let inactive = self.inactive();
         Object {
-            outputs: Fields::new()
-                .with("name_servers", self.name_servers.clone())
-                .with("active", inactive.is_none().then_some(true)),
-            withheld: inactive.map(|block| ("active".to_owned(), block)).into_iter().collect(),
+            outputs: Outputs::new()
+                .with(ZONE.name_servers, self.name_servers.clone())
+                .with(ZONE.active, inactive.is_none().then_some(true)),
+            withheld: inactive.map(|block| (ZONE.active.name().to_owned(), block)).into_iter().collect(),
             ..Object::new(RemoteId::new(&self.id), Claim::Unmarkable, fields)
         }
     }
@@ -120,8 +120,14 @@ pub fn path(zone_id: &str, rest: &str) -> String {
 }
 
 /// The id that state has for the zone which the field `zone` names.
-pub fn recorded_id<'a>(fields: &Fields, record: Option<&'a Record>) -> Option<&'a str> {
-    record.filter(|record| record.fields.get("zone") == fields.get("zone"))?.notes.optional_text(ZONE_ID)
+pub fn recorded_id<'a, K: Owner + Has<InZone>>(
+    fields: &Values<K>,
+    record: Option<&'a Record<K>>,
+) -> Option<&'a str> {
+    record
+        .filter(|record| record.fields.value(IN_ZONE.zone) == fields.value(IN_ZONE.zone))?
+        .notes
+        .get(IN_ZONE.zone_id)
 }
 
 /// The zones that this run has seen or made, so that a write need not look its zone up.
@@ -130,12 +136,12 @@ pub struct KnownZones(Mutex<HashMap<String, Arc<Zone>>>);
 
 impl KnownZones {
     pub fn get(&self, name: &str) -> Option<Arc<Zone>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+        self.0.lock().get(name).cloned()
     }
 
     fn learn(&self, zone: Zone) -> Arc<Zone> {
         let zone = Arc::new(zone);
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(zone.name.clone(), zone.clone());
+        self.0.lock().insert(zone.name.clone(), zone.clone());
         zone
     }
 }
@@ -166,20 +172,23 @@ impl Client {
     }
 
     /// The zone that the field `zone` names, if it exists.
-    pub async fn zone_of(
+    pub async fn zone_of<K: Owner + Has<InZone>>(
         &self,
         memo: &Memo,
-        fields: &Fields,
-        record: Option<&Record>,
+        fields: &Values<K>,
+        record: Option<&Record<K>>,
     ) -> Result<Option<Arc<Zone>>, Error> {
-        self.find_zone(memo, fields.text("zone")?, recorded_id(fields, record)).await
+        self.find_zone(memo, fields.need(IN_ZONE.zone)?, recorded_id(fields, record)).await
     }
 
     /// The zone to write to, or `None` where a delete finds that it is gone.
-    pub async fn zone_for(&self, write: &Write) -> Result<Option<Arc<Zone>>, Error> {
+    pub async fn zone_for<K: Owner + Has<InZone>>(
+        &self,
+        write: &Write<K>,
+    ) -> Result<Option<Arc<Zone>>, Error> {
         let zone = self.zone_of(&Memo::default(), &write.fields, Some(&write.record)).await?;
         if zone.is_none() && !matches!(write.op, Op::Delete(_)) {
-            let reason = format!("the zone {} does not exist", write.fields.text("zone")?);
+            let reason = format!("the zone {} does not exist", write.fields.need(IN_ZONE.zone)?);
             return Err(Block::new(reason, "apply the scope whose `domain` it is").into());
         }
         Ok(zone)
@@ -206,12 +215,14 @@ impl Client {
 pub struct Zones(pub Arc<Client>);
 
 #[async_trait]
-impl Driver for Zones {
-    fn kind(&self) -> &'static Description {
-        &ZONE
-    }
+impl Single for Zones {
+    type Kind = ZoneKind;
 
-    async fn read(&self, memo: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
+    async fn read_all(
+        &self,
+        memo: &Memo,
+        probes: &[Probe<ZoneKind>],
+    ) -> Result<Vec<Observation<ZoneKind>>, Error> {
         let mut all = try_join_all(probes.iter().map(|probe| self.observe(memo, probe))).await?;
         let new =
             probes.iter().zip(&mut all).filter(|(probe, seen)| probe.declared && seen.objects.is_empty());
@@ -227,23 +238,7 @@ impl Driver for Zones {
         Ok(all)
     }
 
-    async fn write(&self, writes: &[Write]) -> Vec<Result<Written, Error>> {
-        join_all(writes.iter().map(|write| self.add(write))).await
-    }
-}
-
-impl Zones {
-    async fn observe(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
-        let id = probe.recorded_id().map(RemoteId::as_str);
-        let zone = self.0.find_zone(memo, probe.fields.text("name")?, id).await?;
-        let inactive = zone.as_ref().and_then(|zone| zone.inactive()).filter(|_| probe.declared);
-        Ok(Observation {
-            warnings: inactive.map(|block| block.reason).into_iter().collect(),
-            ..Observation::of(zone.map(|zone| zone.object()))
-        })
-    }
-
-    async fn add(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<ZoneKind>) -> Result<Written<ZoneKind>, Error> {
         let Op::Create = write.op else { return Ok(Written::default()) };
         tokio::select! {
             biased;
@@ -251,7 +246,7 @@ impl Zones {
             () = write.journal.interrupted() => return Err(Error::interrupted().with_fault(Fault::Unsent)),
         }
         let body =
-            json!({"name": write.fields.text("name")?, "account": {"id": self.0.account}, "type": "full"});
+            json!({"name": write.fields.need(ZONE.name)?, "account": {"id": self.0.account}, "type": "full"});
         let zone = self.0.post("/zones", &body).await?.created(&[EXISTS])?;
         let zone = self.0.zones.learn(Zone { is_new: true, ..zone });
         if let Some(block) = zone.inactive() {
@@ -259,5 +254,17 @@ impl Zones {
         }
         let Object { id, outputs, withheld, .. } = zone.object();
         Ok(Written { id: Some(id), outputs, withheld, ..Written::default() })
+    }
+}
+
+impl Zones {
+    async fn observe(&self, memo: &Memo, probe: &Probe<ZoneKind>) -> Result<Observation<ZoneKind>, Error> {
+        let id = probe.recorded_id().map(RemoteId::as_str);
+        let zone = self.0.find_zone(memo, probe.fields.need(ZONE.name)?, id).await?;
+        let inactive = zone.as_ref().and_then(|zone| zone.inactive()).filter(|_| probe.declared);
+        Ok(Observation {
+            warnings: inactive.map(|block| block.reason).into_iter().collect(),
+            ..Observation::of(zone.map(|zone| zone.object()))
+        })
     }
 }

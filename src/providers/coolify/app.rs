@@ -15,18 +15,18 @@ use super::proxy::Program;
 use super::resources::{self, Collection, Row, merged, unless_blocked};
 use super::source::{self, Source};
 use crate::http::Method;
-use crate::model::kinds::coolify::{APP, NO_PORT, ONE_NAME, entrypoint_option, forge};
+use crate::kinds::coolify::{APP, AppKind, NO_PORT, entrypoint_option, forge};
 use crate::model::{
-    Condition, Description, Error, Fields, Memo, Object, Observation, Op, Probe, Single, Update, Value,
+    AsRead, Condition, Error, Memo, Object, Observation, Op, Outputs, Probe, Single, Update, Value, Values,
     Write, Written,
 };
 
 /// Coolify generates an app's labels anew when it is sent one of these settings.
 const RELABELLING: [&str; 2] = ["domains", "is_stripprefix_enabled"];
 /// The fields that Coolify's own labels follow from.
-const ROUTING: [&str; 4] = ["hosts", "port", "force_https", "strip_prefix"];
+const ROUTING: [&str; 4] =
+    [APP.hosts.name(), APP.port.name(), APP.force_https.name(), APP.strip_prefix.name()];
 
-const START_PERIOD: &str = "health.start_period";
 const USUAL_START_PERIOD: u64 = 5;
 
 pub struct Apps(pub Arc<Client>);
@@ -67,11 +67,9 @@ pub struct Settings {
 
 #[async_trait]
 impl Single for Apps {
-    fn kind(&self) -> &'static Description {
-        &APP
-    }
+    type Kind = AppKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(&self, memo: &Memo, probe: &Probe<AppKind>) -> Result<Observation<AppKind>, Error> {
         let client = &self.0;
         let apps = client.inventory_for(memo, Collection::Applications, probe).await?;
         let mut observation = Observation::default();
@@ -88,13 +86,10 @@ impl Single for Apps {
             object.fields.overlay(&app.source.fields(client, &probe.fields, recorded, auto_deploy).await?);
             object.fields.overlay(&app.fields(&probe.fields));
             // A period that was set in Coolify stays, unless one is or was declared.
-            if [Some(&probe.fields), recorded].into_iter().flatten().any(|it| it.get(START_PERIOD).is_some())
-            {
+            if [Some(&probe.fields), recorded].into_iter().flatten().any(|it| it.has(APP.start_period)) {
                 let is_said =
-                    |period: &u64| *period != USUAL_START_PERIOD || probe.fields.get(START_PERIOD).is_some();
-                object
-                    .fields
-                    .insert(START_PERIOD, Value::plain(app.health_check_start_period.filter(is_said)));
+                    |period: &u64| *period != USUAL_START_PERIOD || probe.fields.has(APP.start_period);
+                object.fields.insert(APP.start_period, app.health_check_start_period.filter(is_said));
             }
             match (webhook(&probe.fields), app.webhook_secret(&probe.fields)) {
                 (Some(_), None) => {
@@ -112,9 +107,9 @@ impl Single for Apps {
             observation.objects.push(object);
         }
         let creatable = async {
-            domains::check_free(&apps, &probe.fields.texts("hosts")?, &observation.objects)?;
+            domains::check_free(&apps, &probe.fields.list(APP.hosts), &observation.objects)?;
             client.check_server(&probe.fields, &observation).await?;
-            let ports = probe.fields.texts("ports")?;
+            let ports = probe.fields.list(APP.ports);
             client.check_ports(&probe.fields, &ports, apps.candidates(probe).pop()).await?;
             client.check_guard(&probe.fields, apps.candidates(probe).pop()).await?;
             source::route(client, &probe.fields).await
@@ -123,7 +118,7 @@ impl Single for Apps {
         unless_blocked(observation, creatable)
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<AppKind>) -> Result<Written<AppKind>, Error> {
         match &write.op {
             Op::Create => self.create(write).await,
             Op::Update(update) => self.update(write, update).await,
@@ -135,18 +130,18 @@ impl Single for Apps {
 impl Apps {
     async fn describe_routing(
         &self,
-        probe: &Probe,
+        probe: &Probe<AppKind>,
         row: &Row,
         app: &Application,
-        object: &mut Object,
+        object: &mut Object<AppKind>,
     ) -> Result<(), Error> {
-        let has_hosts = |fields: &Fields| fields.get("hosts").is_some();
+        let has_hosts = |fields: &Values<AppKind>| fields.has(APP.hosts);
         if !has_hosts(&probe.fields) && !has_hosts(&object.fields) {
             return Ok(());
         }
         let program = self.0.proxy_program(self.0.server_of(Some(row), &probe.fields).await?).await?;
         if program == Program::None {
-            object.fields = object.fields.clone().with("hosts", probe.fields.parse::<Json>("hosts")?);
+            object.fields = object.fields.clone().with(APP.hosts, probe.fields.get(APP.hosts));
         }
         let existing = app.labels();
         labels::describe(object, probe, program, |fields| {
@@ -160,7 +155,7 @@ impl Apps {
         self.0.patch(path, &json!({ "custom_labels": STANDARD.encode(labels.join("\n")) })).await
     }
 
-    async fn create(&self, write: &Write) -> Result<Written, Error> {
+    async fn create(&self, write: &Write<AppKind>) -> Result<Written<AppKind>, Error> {
         let placement = self.0.placement(write).await?;
         let is_labelled = self.0.takes_labels(&write.fields, None).await?;
         let (route, credential) = source::route(&self.0, &write.fields).await?;
@@ -182,14 +177,18 @@ impl Apps {
         let written = Written { outputs: webhook_output(secret), ..placement.written(&created.uuid) };
         // A create ignores the labels that it is sent.
         if is_labelled {
-            write.journal.checkpoint(written.clone()).await?;
+            write.checkpoint(written.clone()).await?;
             let labels = backend(&created.uuid, &write.fields, None)?.relabelled(&[])?;
             self.save_labels(&Collection::Applications.one(&created.uuid), &labels).await?;
         }
         Ok(written)
     }
 
-    async fn update(&self, write: &Write, update: &Update) -> Result<Written, Error> {
+    async fn update(
+        &self,
+        write: &Write<AppKind>,
+        update: &Update<AppKind>,
+    ) -> Result<Written<AppKind>, Error> {
         let path = Collection::Applications.one(&update.live.id);
         let mut app: Application = self.0.get_written(write, &path).await?;
         if update.confined_to.is_some() {
@@ -199,8 +198,7 @@ impl Apps {
         let is_labelled = self.0.takes_labels(&write.fields, Some(&app.row)).await?;
         let (secret, hook) = hook_settings(&write.fields, app.webhook_secret(&write.fields));
         let reset = update
-            .changed
-            .contains(START_PERIOD)
+            .changes(APP.start_period)
             .then(|| json!({ "health_check_start_period": USUAL_START_PERIOD }));
         let mut body = merged([
             reset.unwrap_or_default(),
@@ -229,69 +227,70 @@ impl Apps {
     }
 
     /// Reads the app once it shows the routing that was written.
-    async fn reread(&self, write: &Write, path: &str) -> Result<Application, Error> {
+    async fn reread(&self, write: &Write<AppKind>, path: &str) -> Result<Application, Error> {
         let shown = || async {
             let app: Application = self.0.get(path).await?;
             let live = app.fields(&write.fields);
-            Ok(ROUTING.iter().all(|field| live.get(field) == write.fields.get(field)).then_some(app))
+            Ok(ROUTING.iter().all(|field| live.named(field) == write.fields.named(field)).then_some(app))
         };
         write.wait_for("Coolify to show the app's domains", self.0.patience(LAG), shown).await
     }
 }
 
 /// The forge whose webhook deploys the app, where it needs one.
-fn webhook(fields: &Fields) -> Option<&'static str> {
-    fields.optional_text("git.repository").filter(|_| fields.get("git.github_app").is_none()).map(forge)
+fn webhook(fields: &Values<AppKind>) -> Option<&'static str> {
+    fields.get(APP.repository).filter(|_| !fields.has(APP.github_app)).map(forge)
 }
 
 /// The webhook's secret, with the setting that makes one where the app has none.
-fn hook_settings(fields: &Fields, live: Option<String>) -> (Option<String>, Json) {
+fn hook_settings(fields: &Values<AppKind>, live: Option<String>) -> (Option<String>, Json) {
     let Some(forge) = webhook(fields).filter(|_| live.is_none()) else { return (live, json!({})) };
     let secret = Value::secret(hex::encode(rand::random::<[u8; 20]>())).expose_text();
     let setting = json!({ format!("manual_webhook_secret_{forge}"): secret });
     (Some(secret), setting)
 }
 
-fn webhook_output(secret: Option<String>) -> Fields {
-    Fields::new().with_value("webhook_secret", Value::secret(secret))
+fn webhook_output(secret: Option<String>) -> Outputs<AppKind> {
+    Values::new().with(APP.webhook_secret, Value::secret(secret))
 }
 
 /// A new app has no `settings` but Coolify's defaults.
-fn backend<'a>(id: &'a Uuid, fields: &'a Fields, settings: Option<&Settings>) -> Result<Backend<'a>, Error> {
+fn backend<'a>(
+    id: &'a Uuid,
+    fields: &Values<AppKind>,
+    settings: Option<&Settings>,
+) -> Result<Backend<'a>, Error> {
     // Coolify serves a static site with a web server of its own.
-    let port =
-        fields.parse::<Option<u16>>("port")?.filter(|_| settings.is_none_or(|it| it.is_static != Some(true)));
+    let port = fields.get(APP.port).filter(|_| settings.is_none_or(|it| it.is_static != Some(true)));
     Ok(Backend {
         id: id.as_str(),
-        fields,
-        domains: fields.texts("hosts")?,
+        fields: fields.part(),
+        domains: fields.list(APP.hosts),
         port: Some(port.unwrap_or(NO_PORT)),
         compresses: settings.is_none_or(|settings| settings.is_gzip_enabled != Some(false)),
         attached: Vec::new(),
     })
 }
 
-fn settings(fields: &Fields, other_options: &str) -> Result<Json, Error> {
+fn settings(fields: &Values<AppKind>, other_options: &str) -> Result<Json, Error> {
     let joined = |items: Vec<String>, by: &str| (!items.is_empty()).then(|| items.join(by));
-    let entrypoint = fields.optional_text("entrypoint").map(entrypoint_option);
+    let entrypoint = fields.get(APP.entrypoint).map(entrypoint_option);
     let options = entrypoint.transpose()?.into_iter().chain([other_options.to_owned()]);
-    let (hosts, health) = (fields.texts("hosts")?, fields.optional_text("health"));
+    let (hosts, health) = (fields.list(APP.hosts), fields.get(APP.health));
     let optional = [
         health.map(|path| json!({ "health_check_path": path })),
-        fields
-            .parse::<Option<u64>>(START_PERIOD)?
-            .map(|seconds| json!({ "health_check_start_period": seconds })),
-        (!hosts.is_empty()).then(|| json!({ "is_force_https_enabled": fields.get("force_https").is_none() })),
-        fields.get("strip_prefix").map(|_| json!({ "is_stripprefix_enabled": false })),
+        fields.get(APP.start_period).map(|seconds| json!({ "health_check_start_period": seconds })),
+        (!hosts.is_empty()).then(|| json!({ "is_force_https_enabled": !fields.has(APP.force_https) })),
+        fields.value(APP.strip_prefix).map(|_| json!({ "is_stripprefix_enabled": false })),
     ];
     let always = json!({
         "domains": joined(hosts, ","),
-        "ports_exposes": fields.parse::<Option<u16>>("port")?.unwrap_or(NO_PORT).to_string(),
-        "ports_mappings": joined(fields.texts("ports")?, ","),
+        "ports_exposes": fields.get(APP.port).unwrap_or(NO_PORT).to_string(),
+        "ports_mappings": joined(fields.list(APP.ports), ","),
         "health_check_enabled": health.is_some(),
-        "custom_network_aliases": fields.text("alias")?,
+        "custom_network_aliases": fields.need(APP.alias)?,
         "custom_docker_run_options": joined(options.filter(|option| !option.is_empty()).collect(), " "),
-        "is_consistent_container_name_enabled": fields.flag(ONE_NAME),
+        "is_consistent_container_name_enabled": fields.flag(APP.one_name),
         "custom_internal_name": null,
     });
     Ok(merged(optional.into_iter().flatten().chain([always, resources::limits(fields)])))
@@ -308,7 +307,7 @@ impl Application {
             && !self.custom_docker_run_options.as_ref().is_some_and(|options| options.contains("--ip"))
     }
 
-    fn webhook_secret(&self, desired: &Fields) -> Option<String> {
+    fn webhook_secret(&self, desired: &Values<AppKind>) -> Option<String> {
         let secret = match webhook(desired)? {
             "github" => &self.manual_webhook_secret_github,
             "gitlab" => &self.manual_webhook_secret_gitlab,
@@ -322,27 +321,27 @@ impl Application {
         self.settings.is_consistent_container_name_enabled == Some(true)
     }
 
-    pub fn fields(&self, desired: &Fields) -> Fields {
+    pub fn fields(&self, desired: &Values<AppKind>) -> Values<AppKind> {
         let listed = |items: Vec<String>| (!items.is_empty()).then_some(items);
         let set = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
         let port =
             set(&self.ports_exposes).map(|ports| ports.parse::<u16>().map_or(Json::from(ports), Json::from));
         let off = |enabled: bool| (!enabled).then_some(false);
         let settings = &self.settings;
-        let forces_https = settings.is_force_https_enabled || desired.get("hosts").is_none();
-        let strips = settings.is_stripprefix_enabled != Some(false) || desired.get("strip_prefix").is_none();
+        let forces_https = settings.is_force_https_enabled || !desired.has(APP.hosts);
+        let strips = settings.is_stripprefix_enabled != Some(false) || !desired.has(APP.strip_prefix);
         self.row
             .limits()
-            .with("port", port.filter(|port| *port != NO_PORT || desired.get("port").is_some()))
-            .with("ports", listed(domains::split(self.ports_mappings.as_deref())))
-            .with("hosts", listed(domains::split(self.row.fqdn.as_deref())))
-            .with("force_https", off(forces_https))
-            .with("strip_prefix", off(strips))
-            .with("health", self.health_check_path.clone().filter(|_| self.health_check_enabled))
-            .with("entrypoint", self.run_options().0)
-            .with("alias", set(&self.custom_network_aliases))
-            .with(ONE_NAME, settings.is_consistent_container_name_enabled.filter(|on| *on))
-            .with("internal_name", set(&settings.custom_internal_name))
+            .with(APP.port, AsRead(port.filter(|port| *port != NO_PORT || desired.has(APP.port))))
+            .with(APP.ports, listed(domains::split(self.ports_mappings.as_deref())))
+            .with(APP.hosts, listed(domains::split(self.row.fqdn.as_deref())))
+            .with(APP.force_https, off(forces_https))
+            .with(APP.strip_prefix, off(strips))
+            .with(APP.health, self.health_check_path.clone().filter(|_| self.health_check_enabled))
+            .with(APP.entrypoint, self.run_options().0)
+            .with(APP.alias, set(&self.custom_network_aliases))
+            .with(APP.one_name, settings.is_consistent_container_name_enabled.filter(|on| *on))
+            .with(APP.internal_name, set(&settings.custom_internal_name))
     }
 
     /// Coolify keeps them as text until a deployment or its dashboard turns them into Base64.

@@ -8,16 +8,13 @@ use serde_json::json;
 
 use super::client::{Client, Created, LAG, Uuid};
 use super::instance::{Catalogue, Named};
-use super::resources::{Collection::Databases, Row, merged, unless_blocked};
-use crate::model::kinds::coolify::BACKUP;
+use super::resources::Collection::Databases;
+use super::resources::{Row, merged, unless_blocked};
+use crate::kinds::coolify::{BACKUP, BackupKind};
 use crate::model::{
-    Claim, Description, Error, Fields, Loss, Memo, Object, Observation, Op, Probe, Record, RemoteId, Single,
-    Write, Written,
+    Claim, Error, Loss, Memo, Notes, Object, Observation, Op, Probe, Record, RemoteId, Single, Values, Write,
+    Written,
 };
-
-/// A schedule names its storage by a number that no storage shows, so the pair is noted after a write.
-const STORAGE_UUID: &str = "storage_uuid";
-const STORAGE_NUMBER: &str = "storage_number";
 
 pub struct Backups(pub Arc<Client>);
 
@@ -49,7 +46,7 @@ impl Schedule {
         let s3 = self.save_s3.then_some(self.database_backup_retention_days_s3);
         let mut kept = s3.into_iter().chain([self.database_backup_retention_days_locally]);
         kept.any(|kept| kept.is_none_or(|kept| kept == 0 || kept > days))
-            .then(|| Loss::of("keep_days", format!("the backups that are more than {days} days old")))
+            .then(|| Loss::of(BACKUP.keep_days, format!("the backups that are more than {days} days old")))
     }
 
     pub fn keep_days(&self, desired: Option<u32>) -> Option<u32> {
@@ -59,35 +56,34 @@ impl Schedule {
     }
 }
 
-fn noted_number(record: &Record) -> Option<u64> {
-    record.notes.parse(STORAGE_NUMBER).ok()
+fn noted_number(record: &Record<BackupKind>) -> Option<u64> {
+    record.notes.get(BACKUP.storage_number)
 }
 
 #[async_trait]
 impl Single for Backups {
-    fn kind(&self) -> &'static Description {
-        &BACKUP
-    }
+    type Kind = BackupKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
-        let id = probe.fields.text("database")?;
+    async fn read(&self, memo: &Memo, probe: &Probe<BackupKind>) -> Result<Observation<BackupKind>, Error> {
+        let id = probe.fields.need(BACKUP.database)?;
         let databases = self.0.inventory_with(memo, Databases, Some(id)).await?;
         let mut observation = Observation::default();
         let Some(database) = databases.get(id) else { return Ok(observation) };
         let asked = [Some(&probe.fields), probe.record.as_ref().map(|record| &record.fields)];
         for schedule in database.schedules()? {
             let schedule_id = RemoteId::new(schedule.uuid.as_str());
-            let same_time = |fields: &&Fields| fields.optional_text("schedule") == Some(&schedule.frequency);
+            let same_time =
+                |fields: &&Values<BackupKind>| fields.get(BACKUP.schedule) == Some(&schedule.frequency);
             if probe.recorded_id() != Some(&schedule_id) && !asked.iter().flatten().any(same_time) {
                 continue;
             }
-            let fields = Fields::new()
-                .with("database", id)
-                .with("schedule", schedule.frequency.as_str())
-                .with("storage", self.storage_name(schedule, probe.record.as_ref()).await?)
-                .with("keep_days", schedule.keep_days(probe.fields.parse("keep_days")?))
-                .with("enabled", (!schedule.enabled).then_some(false));
-            let losses = schedule.shortened_by(probe.fields.parse("keep_days")?).into_iter().collect();
+            let fields = Values::new()
+                .with(BACKUP.database, id)
+                .with(BACKUP.schedule, schedule.frequency.as_str())
+                .with(BACKUP.storage, self.storage_name(schedule, probe.record.as_ref()).await?)
+                .with(BACKUP.keep_days, schedule.keep_days(probe.fields.get(BACKUP.keep_days)))
+                .with(BACKUP.enabled, (!schedule.enabled).then_some(false));
+            let losses = schedule.shortened_by(probe.fields.get(BACKUP.keep_days)).into_iter().collect();
             observation
                 .objects
                 .push(Object { losses, ..Object::new(schedule_id, Claim::Unmarkable, fields) });
@@ -95,17 +91,17 @@ impl Single for Backups {
         unless_blocked(observation, self.storage(&probe.fields).await)
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<BackupKind>) -> Result<Written<BackupKind>, Error> {
         let (client, fields) = (&self.0, &write.fields);
-        let path = format!("{}/backups", Databases.one(fields.text("database")?));
+        let path = format!("{}/backups", Databases.one(fields.need(BACKUP.database)?));
         if matches!(write.op, Op::Delete(_)) {
             client.delete(&format!("{path}/{}?delete_s3=false", write.id()?)).await?;
             return Ok(Written::default());
         }
         let storage = self.storage(fields).await?;
-        let days = fields.parse::<Option<u32>>("keep_days")?.unwrap_or(0);
+        let days = fields.get(BACKUP.keep_days).unwrap_or(0);
         let body = json!({
-            "frequency": fields.text("schedule")?,
+            "frequency": fields.need(BACKUP.schedule)?,
             "enabled": true,
             "save_s3": storage.is_some(),
             "database_backup_retention_days_locally": days,
@@ -118,10 +114,10 @@ impl Single for Backups {
             update.live.id.to_string()
         } else {
             let Created { uuid } = client.create(&path, &body).await?;
-            write.journal.checkpoint(Written::id(uuid.as_str())).await?;
+            write.checkpoint(Written::id(uuid.as_str())).await?;
             uuid.to_string()
         };
-        let noted = write.record.notes.optional_text(STORAGE_UUID);
+        let noted = write.record.notes.get(BACKUP.storage_uuid);
         let Some(storage) = storage.filter(|storage| noted != Some(storage.uuid.as_str())) else {
             return Ok(Written::id(id));
         };
@@ -133,25 +129,26 @@ impl Single for Backups {
                 .filter(|number| Some(*number) != noted_number(&write.record)))
         };
         let number = write.wait_for("Coolify to show the schedule", client.patience(LAG), number).await?;
-        let notes = Fields::new().with(STORAGE_UUID, storage.uuid.as_str()).with(STORAGE_NUMBER, number);
+        let notes =
+            Notes::new().with(BACKUP.storage_uuid, storage.uuid.as_str()).with(BACKUP.storage_number, number);
         Ok(Written { notes, ..Written::id(id) })
     }
 }
 
 impl Backups {
-    async fn storage(&self, fields: &Fields) -> Result<Option<&Named>, Error> {
-        let Some(name) = fields.optional_text("storage") else { return Ok(None) };
+    async fn storage(&self, fields: &Values<BackupKind>) -> Result<Option<&Named>, Error> {
+        let Some(name) = fields.get(BACKUP.storage) else { return Ok(None) };
         self.0.named(Catalogue::Storages, name).await.map(Some)
     }
 
     async fn storage_name(
         &self,
         schedule: &Schedule,
-        record: Option<&Record>,
+        record: Option<&Record<BackupKind>>,
     ) -> Result<Option<&str>, Error> {
         let Some(number) = schedule.s3_storage_id.filter(|_| schedule.save_s3) else { return Ok(None) };
         let noted = record.filter(|record| noted_number(record) == Some(number));
-        let uuid = noted.and_then(|record| record.notes.optional_text(STORAGE_UUID));
+        let uuid = noted.and_then(|record| record.notes.get(BACKUP.storage_uuid));
         let storages = self.0.catalogue(Catalogue::Storages).await?;
         let known = storages.iter().find(|storage| Some(storage.uuid.as_str()) == uuid);
         Ok(Some(known.map_or("(a storage that Coolify does not name)", |storage| &storage.name)))

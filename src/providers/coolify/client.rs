@@ -10,7 +10,7 @@ use url::Url;
 
 use super::instance::Instance;
 use crate::http::{self, Http, Method, Quota, RequestBuilder, Resend, Response};
-use crate::model::{Error, Fault, Write};
+use crate::model::{Error, Fault, Owner, Write};
 use crate::providers::{Settings, fault_of};
 use crate::redact;
 
@@ -34,13 +34,16 @@ pub struct Uuid(String);
 
 impl<'de> Deserialize<'de> for Uuid {
     fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        let safe = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-        if safe { Ok(Self(text)) } else { Err(de::Error::custom("not an id")) }
+        Self::parse(&String::deserialize(deserializer)?).ok_or_else(|| de::Error::custom("not an id"))
     }
 }
 
 impl Uuid {
+    pub fn parse(text: &str) -> Option<Self> {
+        let safe = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        safe.then(|| Self(text.to_owned()))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -159,7 +162,11 @@ impl Client {
     }
 
     /// Reads what a write has just made, which may take a moment to show.
-    pub async fn get_written<T: DeserializeOwned>(&self, write: &Write, path: &str) -> Result<T, Error> {
+    pub async fn get_written<T: DeserializeOwned, K: Owner>(
+        &self,
+        write: &Write<K>,
+        path: &str,
+    ) -> Result<T, Error> {
         write.wait_for(&format!("Coolify to show {path}"), self.patience(LAG), || self.find(path)).await
     }
 

@@ -7,7 +7,8 @@ use super::client::Uuid;
 use super::domains;
 use super::labels::Backend;
 use super::stored_compose::StoredCompose;
-use crate::model::{Error, Fields};
+use crate::kinds::coolify::{SERVICE, ServiceKind};
+use crate::model::{Error, Values};
 
 /// Ends an address that can never resolve.
 const NOWHERE: &str = ".invalid";
@@ -31,11 +32,15 @@ impl Container {
         hosts
     }
 
-    pub fn backend<'a>(&'a self, fields: &'a Fields, compose: &StoredCompose) -> Result<Backend<'a>, Error> {
+    pub fn backend<'a>(
+        &'a self,
+        fields: &Values<ServiceKind>,
+        compose: &StoredCompose,
+    ) -> Result<Backend<'a>, Error> {
         Ok(Backend {
             id: self.uuid.as_str(),
-            fields,
-            domains: fields.texts(&format!("hosts.{}", self.name))?,
+            fields: fields.part(),
+            domains: fields.list(SERVICE.hosts.at(&self.name)),
             port: None,
             compresses: self.is_gzip_enabled != Some(false),
             attached: compose.attached(&self.name),

@@ -6,9 +6,9 @@ use serde_json::Value as Json;
 
 use super::client::Client;
 use super::resources::{Collection, Row};
-use crate::model::kinds::coolify::STORES;
-use crate::model::stores::{self, Engine, Series, Stores};
-use crate::model::{Block, Error, Fields, Loss, Memo};
+use crate::kinds::coolify::stores::{self, Engine, Series};
+use crate::kinds::coolify::{DATABASE, DatabaseKind, SERVICE, ServiceKind};
+use crate::model::{Block, Error, Loss, Memo, Values};
 
 /// The first Postgres whose image keeps its data one folder higher.
 const MOVED_ITS_DATA: u32 = 18;
@@ -40,24 +40,24 @@ fn major_to_coolify(image: &str) -> u32 {
     image.to_lowercase().split(':').skip(1).find_map(number).unwrap_or(0)
 }
 
-fn postgres_image(fields: &Fields) -> Option<&str> {
-    fields.optional_text("image").filter(|_| fields.optional_text("engine") == Some("postgres"))
+fn postgres_image(fields: &Values<DatabaseKind>) -> Option<&str> {
+    fields.get(DATABASE.image).filter(|_| fields.get(DATABASE.engine) == Some("postgres"))
 }
 
-pub fn check_new(fields: &Fields) -> Result<(), Block> {
+pub fn check_new(fields: &Values<DatabaseKind>) -> Result<(), Block> {
     let unknown = postgres_image(fields).filter(|image| Engine::Postgres.series(image).is_none());
     unknown.map(unversioned).map_or(Ok(()), Err)
 }
 
 /// The image to create a database with, where its own would make Coolify mount the wrong folder.
-pub fn stand_in(fields: &Fields) -> Option<String> {
+pub fn stand_in(fields: &Values<DatabaseKind>) -> Option<String> {
     let image = postgres_image(fields)?;
     let major = Engine::Postgres.series(image)?.major;
     (mount_for(major) != mount_for(major_to_coolify(image))).then(|| format!("postgres:{major}"))
 }
 
 /// Whether a database that was created with this image may have its data outside its volume.
-pub fn is_misread(live: &Fields) -> bool {
+pub fn is_misread(live: &Values<DatabaseKind>) -> bool {
     stand_in(live).is_some() || check_new(live).is_err()
 }
 
@@ -66,11 +66,11 @@ pub async fn check_restart(
     client: &Client,
     memo: &Memo,
     row: &Row,
-    desired: &Fields,
+    desired: &Values<DatabaseKind>,
 ) -> Result<Option<Loss>, Error> {
     let Some(engine) = Engine::named(&row.engine()?) else { return Ok(None) };
     let from = row.column("image", &row.image)?.as_str();
-    let to = desired.optional_text("image").unwrap_or(from);
+    let to = desired.get(DATABASE.image).unwrap_or(from);
     if let Some(series) = engine.leap(from, to) {
         return Err(leap(series, "declare a second database").into());
     }
@@ -87,13 +87,17 @@ pub async fn check_restart(
     }
     let is_blind = from != to && [from, to].iter().any(|image| engine.series(image).is_none());
     let what = "its data, since one of the two images names no version";
-    Ok(is_blind.then(|| Loss { certain: false, ..Loss::of("image", what) }))
+    Ok(is_blind.then(|| Loss { certain: false, ..Loss::of(DATABASE.image, what) }))
 }
 
 /// What a service loses by going from its live compose file to the desired one. `files` are the mounts
 /// that come from the project, as `CONTAINER:PATH`.
-pub fn compose_losses(live: &str, desired: &Fields, files: &BTreeSet<&str>) -> Result<Vec<Loss>, Error> {
-    let wanted: Stores = desired.parse::<Option<_>>(STORES)?.unwrap_or_default();
+pub fn compose_losses(
+    live: &str,
+    desired: &Values<ServiceKind>,
+    files: &BTreeSet<&str>,
+) -> Result<Vec<Loss>, Error> {
+    let wanted = desired.get(SERVICE.stores).unwrap_or_default();
     let mut losses = Vec::new();
     for (store, from) in stores::of_compose(&serde_saphyr::from_str::<Json>(live).unwrap_or_default()) {
         let (volume, path) = store.split_once(':').unwrap_or((&store, ""));
@@ -104,7 +108,7 @@ pub fn compose_losses(live: &str, desired: &Fields, files: &BTreeSet<&str>) -> R
             let what = format!(
                 "what `{volume}` holds at {path}, which stays on the server with nothing to track it"
             );
-            losses.push(Loss::of("compose", what));
+            losses.push(Loss::of(SERVICE.compose, what));
             continue;
         };
         let engine = Engine::running(&from).filter(|engine| Engine::running(to) == Some(*engine));

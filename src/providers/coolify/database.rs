@@ -10,31 +10,30 @@ use url::Url;
 use super::client::{Client, Created, Uuid};
 use super::data;
 use super::instance::lacks_sensitive;
-use super::resources::{self, Collection::Databases as DATABASES, Row, merged, unless_blocked};
-use super::runtime_drop::{self, MAY_EXIST, Removal};
+use super::resources::Collection::Databases as DATABASES;
+use super::resources::{self, Row, merged, unless_blocked};
+use super::runtime_drop::{self, Removal};
 use super::runtime_role::{self, Role};
-use crate::model::kinds::coolify::DATABASE;
+use crate::kinds::coolify::{DATABASE, DatabaseKind, LIMITED, ON_SERVER};
 use crate::model::{
-    Condition, Description, Error, Fields, Image, Memo, Observation, Op, Probe, Single, Update, Value, Write,
-    Written,
+    Condition, Error, Image, Memo, Notes, Observation, Op, Outputs, Probe, Single, Update, Value, Values,
+    Write, Written,
 };
 
-/// The note that is set from before a change is saved in Coolify until the database runs with it.
-const RESTART_OWED: &str = "restart_owed";
-/// The note that says that Coolify chose the mount by an image which it reads correctly.
-const MOUNT_CHOSEN: &str = "mount_chosen";
-const NEEDS_RESTART: [&str; 3] = ["image", "limits.memory", "limits.cpus"];
+const NEEDS_RESTART: [&str; 3] = [DATABASE.image.name(), LIMITED.memory.name(), LIMITED.cpus.name()];
 const REDIS_USER: &str = "default";
 
 pub struct Databases(pub Arc<Client>);
 
 #[async_trait]
 impl Single for Databases {
-    fn kind(&self) -> &'static Description {
-        &DATABASE
-    }
+    type Kind = DatabaseKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(
+        &self,
+        memo: &Memo,
+        probe: &Probe<DatabaseKind>,
+    ) -> Result<Observation<DatabaseKind>, Error> {
         let (client, desired) = (&self.0, &probe.fields);
         let (mut observation, mut harmless) = (Observation::default(), None);
         for row in client.inventory_for(memo, DATABASES, probe).await?.candidates(probe) {
@@ -43,44 +42,44 @@ impl Single for Databases {
             }
             let mut object = client.placed(memo, probe, row).await?;
             // Going back to Coolify's default image could be a downgrade, so an undeclared one stays.
-            let image = row.image.as_deref().filter(|_| desired.get("image").is_some());
-            object.fields = object.fields.with("engine", row.engine()?).with("image", image);
+            let image = row.image.as_deref().filter(|_| desired.has(DATABASE.image));
+            object.fields = object.fields.with(DATABASE.engine, row.engine()?).with(DATABASE.image, image);
             object.fields.overlay(&row.limits());
             object.outputs = outputs(row)?;
             let record = probe.record.as_ref().filter(|record| record.id.as_ref() == Some(&object.id));
             let noted = |name| record.is_some_and(|record| record.notes.flag(name));
-            let differs = |field: &&str| object.fields.get(field) != desired.get(field);
-            if probe.declared && !["engine", "server"].iter().any(differs) {
+            let differs = |field: &&str| object.fields.named(field) != desired.named(field);
+            if probe.declared && ![DATABASE.engine.name(), ON_SERVER.server.name()].iter().any(differs) {
                 let mut risk = Ok(None);
-                if NEEDS_RESTART.iter().any(differs) || noted(RESTART_OWED) {
+                if NEEDS_RESTART.iter().any(differs) || noted(DATABASE.restart_owed) {
                     observation.warnings.push("this restarts the database".to_owned());
                     risk = data::check_restart(client, memo, row, desired).await;
-                } else if !noted(MOUNT_CHOSEN) && data::is_misread(&object.fields) {
+                } else if !noted(DATABASE.mount_chosen) && data::is_misread(&object.fields) {
                     let warning = "Coolify may have misread this image's version, and then a restart empties the \
                                    database; dump it, and restore the dump into a new one";
                     observation.warnings.push(warning.to_owned());
                 }
                 harmless = Some(risk.map(|loss| object.losses.extend(loss)));
             }
-            if desired.flag("runtime_role") {
+            if desired.flag(DATABASE.runtime_role) {
                 let role = runtime_role::observe(client, memo, &row.uuid).await?;
                 observation.warnings.extend(role.warning());
                 role.describe(row, &mut object)?;
             } else if probe.declared
                 && record.is_some_and(runtime_drop::may_exist)
-                && object.fields.get("engine") == desired.get("engine")
+                && object.fields.value(DATABASE.engine) == desired.value(DATABASE.engine)
             {
                 let removal = runtime_drop::observe(client, memo, &row.uuid).await?;
                 observation.outstanding = removal.outstanding(row)?;
                 match removal {
-                    Removal::NotBegun => object.fields.insert("runtime_role", Value::plain(true)),
+                    Removal::NotBegun => object.fields.insert(DATABASE.runtime_role, true),
                     Removal::Awaited(_) => {}
                     Removal::Done => {
                         object.condition = Condition::Unfinished("its runtime login has been dropped".into());
                     }
                 }
             }
-            if probe.record.as_ref().is_some_and(|record| record.notes.flag(RESTART_OWED)) {
+            if probe.record.as_ref().is_some_and(|record| record.notes.flag(DATABASE.restart_owed)) {
                 object.condition =
                     Condition::Unfinished("it has not been restarted since its last change".into());
             } else if !row.status.is_running() {
@@ -93,7 +92,7 @@ impl Single for Databases {
         unless_blocked(observation, writable)
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<DatabaseKind>) -> Result<Written<DatabaseKind>, Error> {
         match &write.op {
             Op::Create => self.create(write).await,
             Op::Update(update) => self.update(write, update).await,
@@ -103,49 +102,53 @@ impl Single for Databases {
 }
 
 impl Databases {
-    async fn create(&self, write: &Write) -> Result<Written, Error> {
+    async fn create(&self, write: &Write<DatabaseKind>) -> Result<Written<DatabaseKind>, Error> {
         let placement = self.0.placement(write).await?;
-        let route = DATABASES.one(write.fields.text("engine")?.replace("postgres", "postgresql"));
+        let route = DATABASES.one(write.fields.need(DATABASE.engine)?.replace("postgres", "postgresql"));
         data::check_new(&write.fields)?;
         let stand_in = data::stand_in(&write.fields).map(|image| json!({ "image": image }));
         let body = [placement.body.clone(), resources::identity(write)?, settings(&write.fields)];
         let Created { uuid } =
             self.0.create(&route, &merged(body.into_iter().chain(stand_in.clone()))).await?;
-        let mut written = placement.written(&uuid);
-        written.notes = written.notes.with(MOUNT_CHOSEN, stand_in.is_some().then_some(true));
-        write.journal.checkpoint(written.clone()).await?;
+        let mut written: Written<DatabaseKind> = placement.written(&uuid);
+        written.notes = written.notes.with(DATABASE.mount_chosen, stand_in.is_some().then_some(true));
+        write.checkpoint(written.clone()).await?;
         if stand_in.is_some() {
             self.0.patch(&DATABASES.one(&uuid), &settings(&write.fields)).await?;
         }
-        let role = match write.fields.flag("runtime_role") {
+        let role = match write.fields.flag(DATABASE.runtime_role) {
             true => runtime_role::install(&self.0, &uuid, Role::Absent).await?,
             false => Role::Absent,
         };
         self.run(write, &DATABASES.one(&uuid), Start { again: false, first: true }, role, written).await
     }
 
-    async fn update(&self, write: &Write, update: &Update) -> Result<Written, Error> {
+    async fn update(
+        &self,
+        write: &Write<DatabaseKind>,
+        update: &Update<DatabaseKind>,
+    ) -> Result<Written<DatabaseKind>, Error> {
         let (client, path) = (&self.0, DATABASES.one(&update.live.id));
         let row: Row = client.get_written(write, &path).await?;
         let again = update.forced
-            || write.record.notes.flag(RESTART_OWED)
+            || write.record.notes.flag(DATABASE.restart_owed)
             || NEEDS_RESTART.iter().any(|field| update.changed.contains(*field));
         if again {
-            let notes = Fields::new().with(RESTART_OWED, true);
-            write.journal.checkpoint(Written { notes, ..Written::default() }).await?;
+            let notes = Notes::new().with(DATABASE.restart_owed, true);
+            write.checkpoint(Written { notes, ..Written::default() }).await?;
         }
         client.patch(&path, &merged([row.identity(write)?, settings(&write.fields)])).await?;
         let mut written = client.move_home(write, update, &path).await?;
-        written.notes = written.notes.with(RESTART_OWED, false);
+        written.notes = written.notes.with(DATABASE.restart_owed, false);
 
         let mut role = Role::Absent;
-        if write.fields.flag("runtime_role") {
+        if write.fields.flag(DATABASE.runtime_role) {
             let memo = Memo::default();
             runtime_drop::remove_script(client, &memo, &row.uuid).await?;
             let found = runtime_role::observe(client, &memo, &row.uuid).await?;
             // A restart would lose the log that shows the script to have run, so that is settled first.
             role = runtime_role::install(client, &row.uuid, found).await?;
-            written.notes = written.notes.with(MAY_EXIST, true);
+            written.notes = written.notes.with(DATABASE.runtime_login, true);
         } else if runtime_drop::may_exist(&write.record) {
             self.drop_login(write, &row.uuid).await?;
         }
@@ -153,11 +156,11 @@ impl Databases {
     }
 
     /// Takes the runtime login's removal as far as it can go.
-    async fn drop_login(&self, write: &Write, database: &Uuid) -> Result<(), Error> {
+    async fn drop_login(&self, write: &Write<DatabaseKind>, database: &Uuid) -> Result<(), Error> {
         let (client, memo) = (&self.0, Memo::default());
         let removal = runtime_drop::observe(client, &memo, database).await?;
-        let notes = Fields::new().with(MAY_EXIST, !matches!(removal, Removal::Done));
-        write.journal.checkpoint(Written { notes, ..Written::default() }).await?;
+        let notes = Notes::new().with(DATABASE.runtime_login, !matches!(removal, Removal::Done));
+        write.checkpoint(Written { notes, ..Written::default() }).await?;
         match removal {
             Removal::NotBegun => runtime_drop::begin(client, database).await,
             Removal::Awaited(_) => Ok(()),
@@ -167,12 +170,12 @@ impl Databases {
 
     async fn run(
         &self,
-        write: &Write,
+        write: &Write<DatabaseKind>,
         path: &str,
         start: Start,
         mut role: Role,
-        mut written: Written,
-    ) -> Result<Written, Error> {
+        mut written: Written<DatabaseKind>,
+    ) -> Result<Written<DatabaseKind>, Error> {
         let row = self.0.start(write, path, start.again).await?;
         if start.first {
             role = runtime_role::await_first_run(&self.0, write, &row.uuid, role).await?;
@@ -189,8 +192,8 @@ struct Start {
     first: bool,
 }
 
-fn settings(fields: &Fields) -> Json {
-    let image = fields.optional_text("image").map(|image| json!({ "image": image }));
+fn settings(fields: &Values<DatabaseKind>) -> Json {
+    let image = fields.get(DATABASE.image).map(|image| json!({ "image": image }));
     merged(image.into_iter().chain([resources::limits(fields)]))
 }
 
@@ -215,7 +218,7 @@ fn with_password_in_place(mut url: Url, image: &str) -> Result<Url, Error> {
 }
 
 /// The URL is the one place where every engine shows its login.
-fn outputs(row: &Row) -> Result<Fields, Error> {
+fn outputs(row: &Row) -> Result<Outputs<DatabaseKind>, Error> {
     let mut url = url(row)?;
     let mut text = row.internal_db_url.clone();
     let is_redis = matches!(url.scheme(), "redis" | "rediss");
@@ -227,11 +230,11 @@ fn outputs(row: &Row) -> Result<Fields, Error> {
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let name =
         row.mongo_initdb_database.clone().unwrap_or_else(|| decoded(url.path().trim_start_matches('/')));
-    Ok(Fields::new()
-        .with_value("url", Value::secret(text))
-        .with_value("password", Value::secret(decoded(url.password().unwrap_or_default())))
-        .with("host", url.host_str())
-        .with("port", url.port())
-        .with("user", decoded(user))
-        .with("name", name))
+    Ok(Values::new()
+        .with(DATABASE.url, Value::secret(text))
+        .with(DATABASE.password, Value::secret(decoded(url.password().unwrap_or_default())))
+        .with(DATABASE.host, url.host_str())
+        .with(DATABASE.port, url.port())
+        .with(DATABASE.user, decoded(user))
+        .with(DATABASE.database_name, name))
 }

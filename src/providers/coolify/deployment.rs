@@ -14,17 +14,15 @@ use super::env::{self, Variable};
 use super::excerpt;
 use super::resources::{Collection, Row, STATUS_LAG};
 use crate::http::{Method, Resend};
-use crate::model::kinds::coolify::{DEPLOYMENT, ONE_NAME};
+use crate::kinds::coolify::{DEPLOYMENT, DeploymentKind};
 use crate::model::{
-    Claim, Description, Error, Fault, Fields, Memo, Object, Observation, Op, Probe, Single, Write, Written,
+    Claim, Error, Fault, Memo, Notes, Object, Observation, Op, Outputs, Probe, Single, Values, Write, Written,
 };
 
 /// Coolify's own limit for a build is an hour, and ours may first wait behind others.
 const DEPLOY: Duration = Duration::from_secs(2 * 60 * 60);
 /// More at once would only wait in Coolify's queue, while their polls used up the request quota.
 const AT_ONCE: usize = 10;
-/// The note that says that no container of the app runs under an earlier name.
-const ALONE: &str = "alone";
 
 pub struct Deployments {
     client: Arc<Client>,
@@ -58,13 +56,15 @@ struct Triggered {
 
 #[async_trait]
 impl Single for Deployments {
-    fn kind(&self) -> &'static Description {
-        &DEPLOYMENT
-    }
+    type Kind = DeploymentKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(
+        &self,
+        memo: &Memo,
+        probe: &Probe<DeploymentKind>,
+    ) -> Result<Observation<DeploymentKind>, Error> {
         let Some(id) = probe.recorded_id() else { return Ok(Observation::default()) };
-        let owner = probe.fields.text("owner")?;
+        let owner = probe.fields.need(DEPLOYMENT.owner)?;
         let owners =
             self.client.inventory_with(memo, Collection::owning(&probe.address), Some(owner)).await?;
         Ok(Observation::of(owners.get(owner).map(|owner| Object {
@@ -73,7 +73,7 @@ impl Single for Deployments {
         })))
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<DeploymentKind>) -> Result<Written<DeploymentKind>, Error> {
         if matches!(write.op, Op::Delete(_)) {
             return Ok(Written::default());
         }
@@ -81,17 +81,19 @@ impl Single for Deployments {
             slot = self.slots.acquire() => slot,
             () = write.journal.interrupted() => return Err(Error::interrupted()),
         };
-        let (collection, owner) = (Collection::owning(&write.address), write.fields.text("owner")?);
+        let (collection, owner) = (Collection::owning(&write.address), write.fields.need(DEPLOYMENT.owner)?);
         if collection == Collection::Services {
             self.client.start(write, &collection.one(owner), true).await?;
             return Ok(Written::id(owner));
         }
-        let mut is_alone = write.record.notes.flag(ALONE);
-        if is_alone && !write.fields.flag(ONE_NAME) {
+        let mut is_alone = write.record.notes.flag(DEPLOYMENT.alone);
+        if is_alone && !write.fields.flag(DEPLOYMENT.one_name) {
             is_alone = false;
             write
-                .journal
-                .checkpoint(Written { notes: Fields::new().with(ALONE, false), ..Written::default() })
+                .checkpoint(Written {
+                    notes: Notes::new().with(DEPLOYMENT.alone, false),
+                    ..Written::default()
+                })
                 .await?;
         }
         let commit = self.running_commit(write, owner).await?;
@@ -105,14 +107,16 @@ impl Single for Deployments {
             app = self.client.get_written(write, &collection.one(owner)).await?;
         }
         let (image, notes) =
-            (app.source.image(), Fields::new().with(ALONE, app.has_one_name().then_some(true)));
+            (app.source.image(), Values::new().with(DEPLOYMENT.alone, app.has_one_name().then_some(true)));
         if !notes.is_empty() && !is_alone {
-            write.journal.checkpoint(Written { notes, ..Written::default() }).await?;
+            write.checkpoint(Written { notes, ..Written::default() }).await?;
         }
         self.await_running(write, app).await?;
         let commit = deployment.commit.filter(|commit| commit != "HEAD" && image.is_none());
-        let outputs =
-            Fields::new().with("deployment", id.as_str()).with("commit", commit).with("image", image);
+        let outputs = Outputs::new()
+            .with(DEPLOYMENT.deployment, id.as_str())
+            .with(DEPLOYMENT.commit, commit)
+            .with(DEPLOYMENT.image, image);
         Ok(Written { outputs, ..Written::id(owner) })
     }
 }
@@ -125,7 +129,7 @@ impl Deployments {
     /// Runs a deployment of our own to a good end, and says whether it was the app's first.
     async fn deploy(
         &self,
-        write: &Write,
+        write: &Write<DeploymentKind>,
         app: &str,
         commit: Option<&str>,
     ) -> Result<(Uuid, Deployment, bool), Error> {
@@ -160,8 +164,12 @@ impl Deployments {
     }
 
     /// The commit to stay at, if any. A push may have deployed a newer one than state knows.
-    async fn running_commit(&self, write: &Write, app: &str) -> Result<Option<String>, Error> {
-        let Some(recorded) = write.record.outputs.optional_text("commit").filter(|_| write.keeps_code) else {
+    async fn running_commit(
+        &self,
+        write: &Write<DeploymentKind>,
+        app: &str,
+    ) -> Result<Option<String>, Error> {
+        let Some(recorded) = write.record.outputs.get(DEPLOYMENT.commit).filter(|_| write.keeps_code) else {
             return Ok(None);
         };
         let settled = || async {
@@ -176,7 +184,12 @@ impl Deployments {
     }
 
     /// `None` where Coolify queued nothing. Only its rollback deploys a commit without pinning the app to it.
-    async fn trigger(&self, write: &Write, app: &str, commit: Option<&str>) -> Result<Option<Uuid>, Error> {
+    async fn trigger(
+        &self,
+        write: &Write<DeploymentKind>,
+        app: &str,
+        commit: Option<&str>,
+    ) -> Result<Option<Uuid>, Error> {
         let (path, body) = match commit {
             Some(commit) => {
                 (format!("{}/rollback", Collection::Applications.one(app)), json!({ "commit": commit }))
@@ -203,7 +216,7 @@ impl Deployments {
     }
 
     /// Returns once none of the app's containers runs.
-    async fn stop(&self, write: &Write, app: &str) -> Result<(), Error> {
+    async fn stop(&self, write: &Write<DeploymentKind>, app: &str) -> Result<(), Error> {
         write.journal.note("stopping the containers of earlier deployments");
         let path = Collection::Applications.one(app);
         let stop = format!("{path}/stop?docker_cleanup=false");
@@ -222,7 +235,7 @@ impl Deployments {
     }
 
     /// `None` where the deployment never shows: a skipped one is given an id too.
-    async fn follow(&self, write: &Write, id: &Uuid) -> Result<Option<Deployment>, Error> {
+    async fn follow(&self, write: &Write<DeploymentKind>, id: &Uuid) -> Result<Option<Deployment>, Error> {
         write.journal.note("deploying");
         let (path, asked) = (format!("/deployments/{id}"), Instant::now());
         let ended = || async {
@@ -236,7 +249,7 @@ impl Deployments {
 
     /// Unless Coolify awaited a health check, `finished` only means that a container was started. The stored
     /// status is the old container's until Coolify looks again. `first` is the app as the deployment left it.
-    async fn await_running(&self, write: &Write, first: Application) -> Result<(), Error> {
+    async fn await_running(&self, write: &Write<DeploymentKind>, first: Application) -> Result<(), Error> {
         if first.awaits_health() && first.row.status.is_healthy() {
             return Ok(());
         }

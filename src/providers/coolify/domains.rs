@@ -7,7 +7,7 @@ use super::client::{Client, Reply, Uuid};
 use super::resources::{Collection, Inventory, Row, merged};
 use super::service;
 use crate::http::{Method, Resend};
-use crate::model::{Block, Claim, Error, Mark, Object, Write};
+use crate::model::{Block, Claim, Error, Mark, Object, Owner, Write};
 
 #[derive(Deserialize)]
 struct Conflicts {
@@ -39,7 +39,11 @@ fn taken(domain: &str, holder: &str) -> Block {
 }
 
 /// Finds at plan time a domain held by an application that no apply of ours will release.
-pub fn check_free(apps: &Inventory, wanted: &[String], candidates: &[Object]) -> Result<(), Block> {
+pub fn check_free<K: Owner>(
+    apps: &Inventory,
+    wanted: &[String],
+    candidates: &[Object<K>],
+) -> Result<(), Block> {
     let foreign = |row: &&Row| {
         row.description.as_deref().and_then(Mark::owner_in).is_none()
             && candidates.iter().all(|candidate| candidate.id.as_str() != row.uuid.as_str())
@@ -51,7 +55,13 @@ pub fn check_free(apps: &Inventory, wanted: &[String], candidates: &[Object]) ->
 impl Client {
     /// Sends a write that claims domains. Within a scope each host is declared once, so another of the
     /// scope's resources that still holds one is giving it up in this same apply, and is overridden.
-    pub async fn claim(&self, write: &Write, method: Method, path: &str, body: Json) -> Result<Reply, Error> {
+    pub async fn claim<K: Owner>(
+        &self,
+        write: &Write<K>,
+        method: Method,
+        path: &str,
+        body: Json,
+    ) -> Result<Reply, Error> {
         let resend = if method == Method::POST { Resend::Never } else { Resend::Safe };
         let reply = self.send(method.clone(), path, Some(&body), resend).await?;
         let Some(Conflicts { conflicts }) = reply.body().ok().filter(|_| reply.status() == 409) else {
@@ -66,7 +76,7 @@ impl Client {
         self.send(method, path, Some(&merged([body, json!({ "force_domain_override": true })])), resend).await
     }
 
-    async fn is_released(&self, write: &Write, conflict: &Conflict) -> Result<bool, Error> {
+    async fn is_released<K: Owner>(&self, write: &Write<K>, conflict: &Conflict) -> Result<bool, Error> {
         let holder: Option<Row> = match (conflict.resource_type.as_deref(), &conflict.resource_uuid) {
             (Some("application"), Some(uuid)) => {
                 match self.find(&Collection::Applications.one(uuid)).await? {

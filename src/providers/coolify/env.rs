@@ -15,10 +15,10 @@ use super::client::{Client, Uuid, wrongly_empty};
 use super::resources::{Collection, merged, unless_blocked};
 use super::service::Service;
 use crate::http::{Method, Resend};
-use crate::model::kinds::coolify::{ENV, spelt};
+use crate::kinds::coolify::{ENV, EnvKind, spelt};
 use crate::model::{
-    Address, Block, Claim, Condition, Description, Driver, Error, Fault, Fields, Memo, Object, Observation,
-    Op, Probe, RemoteId, Value, Write, Written,
+    Address, Batched, Block, Claim, Condition, Error, Fault, Memo, Object, Observation, Op, Probe, RemoteId,
+    Value, Values, Write, Written,
 };
 
 const COMMENT: usize = 255;
@@ -45,17 +45,20 @@ pub fn path(collection: Collection, owner: &str) -> String {
 }
 
 /// A variable's row comes and goes with edits in Coolify, so its id is its owner and its key.
-fn locate<'a>(address: &'a Address, fields: &'a Fields) -> Result<(Collection, &'a str, &'a str), Error> {
+fn locate<'a>(
+    address: &'a Address,
+    fields: &'a Values<EnvKind>,
+) -> Result<(Collection, &'a str, &'a str), Error> {
     let key = address.name.rsplit('.').next().unwrap_or_default();
-    Ok((Collection::owning(address), fields.text("owner")?, key))
+    Ok((Collection::owning(address), fields.need(ENV.owner)?, key))
 }
 
 /// The value as Coolify must store it.
-fn spelling(key: &str, fields: &Fields) -> Result<String, Block> {
-    let value = fields.get("value").map(Value::expose_text).unwrap_or_default();
-    let spelt = spelt(key, &value, fields.flag("build_time"))?;
+fn spelling(key: &str, fields: &Values<EnvKind>) -> Result<String, Block> {
+    let value = fields.value(ENV.value).map(Value::expose_text).unwrap_or_default();
+    let spelt = spelt(key, &value, fields.flag(ENV.build_time))?;
     // Coolify's replies and logs would quote this spelling.
-    if spelt != value && fields.get("value").is_some_and(Value::holds_secret) {
+    if spelt != value && fields.value(ENV.value).is_some_and(Value::holds_secret) {
         Value::secret(spelt.as_str());
     }
     Ok(spelt)
@@ -84,16 +87,14 @@ fn is_copied(template: &str, key: &str) -> bool {
 }
 
 #[async_trait]
-impl Driver for Variables {
-    fn kind(&self) -> &'static Description {
-        &ENV
-    }
+impl Batched for Variables {
+    type Kind = EnvKind;
 
-    async fn read(&self, memo: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
+    async fn read(&self, memo: &Memo, probes: &[Probe<EnvKind>]) -> Result<Vec<Observation<EnvKind>>, Error> {
         try_join_all(probes.iter().map(|probe| self.observe(memo, probe))).await
     }
 
-    async fn write(&self, writes: &[Write]) -> Vec<Result<Written, Error>> {
+    async fn write(&self, writes: &[Write<EnvKind>]) -> Vec<Result<Written<EnvKind>, Error>> {
         let memo = Memo::default();
         let prepared = join_all(writes.iter().map(|write| self.prepare(&memo, write))).await;
         let entries: Vec<&Json> = prepared.iter().flatten().flatten().collect();
@@ -101,7 +102,7 @@ impl Driver for Variables {
             Some(first) => self.upsert(first, &entries).await,
             None => Ok(()),
         };
-        let result = |(write, prepared): (&Write, Result<Vec<Json>, Error>)| {
+        let result = |(write, prepared): (&Write<EnvKind>, Result<Vec<Json>, Error>)| {
             if prepared?.is_empty() {
                 return Ok(Written::default());
             }
@@ -129,7 +130,7 @@ impl Variables {
         Ok(services.get(service).and_then(|service| service.docker_compose_raw.clone()))
     }
 
-    async fn observe(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn observe(&self, memo: &Memo, probe: &Probe<EnvKind>) -> Result<Observation<EnvKind>, Error> {
         let (collection, owner, key) = locate(&probe.address, &probe.fields)?;
         let rows = self.rows(memo, collection, owner).await?;
         // No read can tell a stray `[]` from a true one, so a variable that is to go is left to its delete.
@@ -144,7 +145,7 @@ impl Variables {
                 (RemoteId::new(format!("{owner}/{key}")), probe.mark.claim(row.comment.as_deref()));
             let unclaimed = claim == Claim::Unmarked && probe.recorded_id() != Some(&id);
             if !(unclaimed && self.is_default(memo, collection, owner, row).await?) {
-                let mut object = Object::new(id, claim, row.fields(collection, probe).with("owner", owner));
+                let mut object = Object::new(id, claim, row.fields(collection, probe).with(ENV.owner, owner));
                 let ours = [Some(&probe.fields), probe.record.as_ref().map(|record| &record.fields)];
                 let rows = rows.as_deref().unwrap_or_default();
                 if collection == Collection::Applications && reaches_previews(rows, key, ours) {
@@ -161,7 +162,7 @@ impl Variables {
     }
 
     /// What to store. A value that cannot reach the container as it is blocks.
-    async fn deliverable(&self, address: &Address, fields: &Fields) -> Result<String, Error> {
+    async fn deliverable(&self, address: &Address, fields: &Values<EnvKind>) -> Result<String, Error> {
         let (collection, owner, key) = locate(address, fields)?;
         let spelt = spelling(key, fields)?;
         let is_fragile = spelt.contains('$') || spelt.contains("\\'");
@@ -221,7 +222,7 @@ impl Variables {
     }
 
     /// Sends the write's deletions, and gives its entries for the upsert.
-    async fn prepare(&self, memo: &Memo, write: &Write) -> Result<Vec<Json>, Error> {
+    async fn prepare(&self, memo: &Memo, write: &Write<EnvKind>) -> Result<Vec<Json>, Error> {
         let (collection, owner, key) = locate(&write.address, &write.fields)?;
         let deletes = matches!(write.op, Op::Delete(_));
         if !deletes {
@@ -251,16 +252,16 @@ impl Variables {
     }
 
     /// Only an update asks for a variable by its key. It sends what was last written, so it changes nothing.
-    async fn confirm_absence(&self, write: &Write) -> Result<(), Error> {
+    async fn confirm_absence(&self, write: &Write<EnvKind>) -> Result<(), Error> {
         let (collection, owner, key) = locate(&write.address, &write.fields)?;
-        let last = write.fields.get("value").map(Value::expose_text).unwrap_or_default();
+        let last = write.fields.value(ENV.value).map(Value::expose_text).unwrap_or_default();
         let body = entry(write, collection, key, &spelling(key, &write.fields).unwrap_or(last));
         let path = path(collection, owner);
         let reply = self.0.send(Method::PATCH, &path, Some(&body), Resend::Safe).await?;
         if reply.is_gone() { Ok(()) } else { reply.success().and(Err(wrongly_empty(&path, key))) }
     }
 
-    async fn upsert(&self, write: &Write, entries: &[&Json]) -> Result<(), Error> {
+    async fn upsert(&self, write: &Write<EnvKind>, entries: &[&Json]) -> Result<(), Error> {
         let (collection, owner, _) = locate(&write.address, &write.fields)?;
         let sent =
             self.0.patch(&format!("{}/bulk", path(collection, owner)), &json!({ "data": entries })).await;
@@ -272,11 +273,11 @@ impl Variables {
 }
 
 /// Whether the variable lacks a twin, or has one that is a copy of its value or of one of `ours`.
-fn reaches_previews(rows: &[Variable], key: &str, ours: [Option<&Fields>; 2]) -> bool {
+fn reaches_previews(rows: &[Variable], key: &str, ours: [Option<&Values<EnvKind>>; 2]) -> bool {
     let row = |twin| rows.iter().find(|row| row.key == key && row.is_twin() == twin);
     let Some(twin) = row(true) else { return true };
     let Some(value) = twin.value.as_deref().filter(|value| !value.is_empty()) else { return false };
-    let mut ours = ours.into_iter().flatten().filter(|fields| fields.get("value").is_some());
+    let mut ours = ours.into_iter().flatten().filter(|fields| fields.has(ENV.value));
     twin.comment.as_deref() != Some(BLANK)
         && (row(false).is_some_and(|real| real.value == twin.value)
             || ours.any(|it| spelling(key, it).is_ok_and(|spelt| spelt == value)))
@@ -291,7 +292,7 @@ fn blank_twin(key: &str) -> Json {
 }
 
 /// Every flag is sent, since Coolify resets those that are left out.
-fn entry(write: &Write, collection: Collection, key: &str, value: &str) -> Json {
+fn entry(write: &Write<EnvKind>, collection: Collection, key: &str, value: &str) -> Json {
     let entry = json!({
         "key": key,
         "is_multiline": value.contains(['\n', '\r']),
@@ -303,8 +304,8 @@ fn entry(write: &Write, collection: Collection, key: &str, value: &str) -> Json 
     let stages = (collection == Collection::Applications).then(|| {
         json!({
             "is_preview": false,
-            "is_runtime": write.fields.get("run_time").is_none(),
-            "is_buildtime": write.fields.flag("build_time"),
+            "is_runtime": !write.fields.has(ENV.run_time),
+            "is_buildtime": write.fields.flag(ENV.build_time),
         })
     });
     merged([entry].into_iter().chain(stages))
@@ -315,24 +316,25 @@ impl Variable {
         self.is_preview == Some(true)
     }
 
-    fn fields(&self, collection: Collection, probe: &Probe) -> Fields {
-        let mut fields = Fields::new().with("literal", (self.is_literal != Some(true)).then_some(false));
+    fn fields(&self, collection: Collection, probe: &Probe<EnvKind>) -> Values<EnvKind> {
+        let mut fields =
+            Values::<EnvKind>::new().with(ENV.literal, (self.is_literal != Some(true)).then_some(false));
         if collection == Collection::Applications {
             fields = fields
-                .with("run_time", self.is_runtime.filter(|on| !on))
-                .with("build_time", self.is_buildtime.filter(|on| *on));
+                .with(ENV.run_time, self.is_runtime.filter(|on| !on))
+                .with(ENV.build_time, self.is_buildtime.filter(|on| *on));
         }
         if self.is_shown_once == Some(true) {
-            return fields.with("locked", true);
+            return fields.with(ENV.locked, true);
         }
         // Only a value that orgform itself wrote in the clear is known not to be a secret.
         let live = self.value.clone().unwrap_or_default();
         let ours = [Some(&probe.fields), probe.record.as_ref().map(|record| &record.fields)];
         let mut known =
             ours.into_iter().flatten().filter(|ours| spelling(&self.key, ours).is_ok_and(|it| it == live));
-        let known = known.find_map(|ours| ours.get("value")).cloned();
+        let known = known.find_map(|ours| ours.value(ENV.value)).cloned();
         // One that is stored without its escapes must not pass for the declared one.
         let other = || spelt(&self.key, &live, false).unwrap_or_else(|_| live.clone());
-        fields.with_value("value", known.unwrap_or_else(|| Value::derived(other(), true)))
+        fields.with(ENV.value, known.unwrap_or_else(|| Value::derived(other(), true)))
     }
 }

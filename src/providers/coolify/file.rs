@@ -6,21 +6,19 @@ use async_trait::async_trait;
 
 use super::client::Client;
 use super::resources::Collection::Applications;
-use crate::model::kinds::coolify::{CONTENT, FILE};
+use crate::kinds::coolify::{CONTENT, FILE, FileKind};
 use crate::model::{
-    Block, Claim, Description, Error, Memo, Object, Observation, Op, Probe, RemoteId, Single, Write, Written,
+    Block, Claim, Error, Memo, Object, Observation, Op, Probe, RemoteId, Single, Write, Written,
 };
 
 pub struct Files(pub Arc<Client>);
 
 #[async_trait]
 impl Single for Files {
-    fn kind(&self) -> &'static Description {
-        &FILE
-    }
+    type Kind = FileKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
-        let (app, path) = (probe.fields.text("app")?, probe.fields.text("path")?);
+    async fn read(&self, memo: &Memo, probe: &Probe<FileKind>) -> Result<Observation<FileKind>, Error> {
+        let (app, path) = (probe.fields.need(FILE.app)?, probe.fields.need(FILE.path)?);
         let storages = self.0.storages(memo, Applications, app).await?;
         Ok(match storages.file(path) {
             // Deleting a folder's mount would delete all that is in the folder.
@@ -31,7 +29,7 @@ impl Single for Files {
                 ))
             }
             found => Observation::of(found.map(|file| {
-                let fields = probe.fields.clone().with("sha256", file.digest());
+                let fields = probe.fields.clone().with(FILE.sha256, file.digest());
                 Object::new(RemoteId::new(format!("{app}:{path}")), Claim::Unmarkable, fields)
             })),
         })
@@ -39,11 +37,11 @@ impl Single for Files {
 
     /// Coolify writes a file to the server only when its mount is created, so a change makes it anew.
     /// A running container keeps the file that it has open.
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
-        let (app, path) = (write.fields.text("app")?, write.fields.text("path")?);
+    async fn write(&self, write: &Write<FileKind>) -> Result<Written<FileKind>, Error> {
+        let (app, path) = (write.fields.need(FILE.app)?, write.fields.need(FILE.path)?);
         let (removes, adds) = match &write.op {
             Op::Create => (false, true),
-            Op::Update(update) => (update.changed.contains("sha256"), update.changed.contains("sha256")),
+            Op::Update(update) => (update.changes(FILE.sha256), update.changes(FILE.sha256)),
             Op::Delete(_) => (true, false),
         };
         if removes {

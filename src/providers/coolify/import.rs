@@ -10,8 +10,10 @@ use super::project::{Environment, PRODUCTION, environments_of};
 use super::resources::{Collection, Row};
 use super::service::Service;
 use super::task::{self, Task};
-use crate::model::kinds::coolify::{APP, BACKUP, DATABASE, PROJECT, SERVICE, TASK};
-use crate::model::{Description, Error, Fields, Mark, Memo};
+use crate::kinds::coolify::{
+    APP, AppKind, BACKUP, DATABASE, Limited, NO_PORT, ON_SERVER, PROJECT, SERVICE, TASK,
+};
+use crate::model::{Description, Error, Mark, Memo, Values};
 use crate::providers::Settings;
 use crate::providers::import::{Draft, Survey, is_plain, literal, put, shows_secret};
 
@@ -46,11 +48,12 @@ pub async fn read(settings: &Settings, survey: &Survey, name: &str, draft: &mut 
             .hint("import it under that scope's slug, or take the mark out of its description"));
     }
     let environments: Vec<Environment> = reader.client.get(&environments_of(project.uuid.as_str())).await?;
-    for (collection, section, kind) in [
+    let sections: [(_, _, &Description); _] = [
         (Collection::Applications, "apps", &APP),
         (Collection::Databases, "databases", &DATABASE),
         (Collection::Services, "services", &SERVICE),
-    ] {
+    ];
+    for (collection, section, kind) in sections {
         let mut rows: Vec<Row> = reader.client.get(collection.path()).await?;
         rows.sort_by(|one, other| one.name.cmp(&other.name));
         for row in &rows {
@@ -100,14 +103,10 @@ impl Reader<'_> {
     /// Unless it is the one that the platform implies.
     async fn server(&self, row: &Row) -> Result<Option<String>, Error> {
         let default = self.survey.default_server.as_deref().unwrap_or_default();
-        let probe = self.survey.probe(Fields::new().with("server", default));
+        let probe = self.survey.probe(Values::<AppKind>::new().with(ON_SERVER.server, default));
         let placed = self.client.placed(&self.memo, &probe, row).await?;
         let is_only = default.is_empty() && self.client.servers().await?.len() == 1;
-        Ok(placed
-            .fields
-            .optional_text("server")
-            .filter(|name| *name != default && !is_only)
-            .map(str::to_owned))
+        Ok(placed.fields.get(ON_SERVER.server).filter(|name| *name != default && !is_only).map(str::to_owned))
     }
 
     /// An app is left out whole where adopting it would take away a host or a setting that it runs on.
@@ -115,9 +114,9 @@ impl Reader<'_> {
         let (client, uuid) = (&self.client, row.uuid.as_str());
         let app: Application = client.get(&Collection::Applications.one(uuid)).await?;
         let variables: Vec<Variable> = client.get(&env::path(Collection::Applications, uuid)).await?;
-        let mut fields = app.fields(&Fields::new().with("port", true).with("strip_prefix", false));
+        let mut fields = app.fields(&Values::new().with(APP.port, NO_PORT).with(APP.strip_prefix, false));
         fields.overlay(
-            &app.source.fields(client, &Fields::new(), None, app.settings.is_auto_deploy_enabled).await?,
+            &app.source.fields(client, &Values::new(), None, app.settings.is_auto_deploy_enabled).await?,
         );
         let secrets =
             variables.iter().filter_map(|each| each.value.as_deref().filter(|it| !is_plain(&each.key, it)));
@@ -129,7 +128,7 @@ impl Reader<'_> {
             fields.iter().filter(|(field, _)| AS_DECLARED.iter().any(|it| field.starts_with(it)))
         {
             let text = value.expose().as_str();
-            let is_free = field.starts_with("commands.") || field == "entrypoint";
+            let is_free = APP.commands.holds(field) || field == APP.entrypoint.name();
             if text
                 .is_some_and(|text| is_free && is_secret(text) || text.contains("://") && text.contains('@'))
             {
@@ -138,15 +137,16 @@ impl Reader<'_> {
             let value = text.map_or_else(|| value.expose().clone(), |text| literal(text).into());
             put(&mut entry, &field.split('.').collect::<Vec<_>>(), value);
         }
-        if let Some(build) = fields.optional_text("git.build").filter(|build| !BUILDS.contains(build)) {
+        if let Some(build) = fields.get(APP.build).filter(|build| !BUILDS.contains(build)) {
             return Ok(Err(format!("an app cannot be declared with the build pack `{build}`")));
         }
-        if fields.get("git.commit").is_some() {
+        if fields.has(APP.commit) {
             put(&mut entry, &["git", "auto_deploy"], app.settings.is_auto_deploy_enabled.then_some(true));
         }
-        let Ok(port) = fields.parse::<Option<u16>>("port") else {
+        let port = fields.get(APP.port);
+        if port.is_none() && fields.has(APP.port) {
             return Ok(Err("it exposes several ports, and `port` takes one".to_owned()));
-        };
+        }
         put(&mut entry, &["port"], port);
         if let Err(reason) = self.hosts(key, &fields, port, &mut entry) {
             return Ok(Err(reason));
@@ -154,7 +154,7 @@ impl Reader<'_> {
 
         let ours = format!("{}-{}-{key}", self.survey.platform, self.survey.slug);
         if let Some(name) =
-            ["alias", "internal_name"].iter().find_map(|it| fields.optional_text(it).filter(|it| *it != ours))
+            [APP.alias, APP.internal_name].into_iter().find_map(|it| fields.get(it).filter(|it| *it != ours))
         {
             self.draft
                 .note(format!("apps.{key}: its network name `{name}`, which adopting changes to `{ours}`"));
@@ -168,12 +168,12 @@ impl Reader<'_> {
     fn hosts(
         &mut self,
         key: &str,
-        fields: &Fields,
+        fields: &Values<AppKind>,
         port: Option<u16>,
         entry: &mut Entry,
     ) -> Result<(), Reason> {
         let (mut names, mut hosts, mut generated) = (Vec::new(), Vec::new(), Vec::new());
-        for domain in fields.parse::<Vec<String>>("hosts").unwrap_or_default() {
+        for domain in fields.list(APP.hosts) {
             let url = Url::parse(&domain).map_err(|_| "one of its domains is not a URL")?;
             let (name, path) =
                 (url.host_str().unwrap_or_default().to_owned(), url.path().trim_end_matches('/'));
@@ -183,7 +183,7 @@ impl Reader<'_> {
                 Some(_) if url.port().is_some_and(|own| Some(own) != port) => {
                     return Err(format!("{name} leads to another port than the app's own"));
                 }
-                Some(_) if !path.is_empty() && fields.get("strip_prefix").is_none() => {
+                Some(_) if !path.is_empty() && !fields.has(APP.strip_prefix) => {
                     return Err(format!("Coolify strips {path} from its requests, and orgform would not"));
                 }
                 Some(host) => {
@@ -244,7 +244,7 @@ impl Reader<'_> {
         entry: &mut Entry,
     ) -> Result<(), Error> {
         let mut tasks = Entry::new();
-        for task in self.client.get::<Vec<Task>>(&task::path(&Fields::new().with("app", uuid))?).await? {
+        for task in self.client.get::<Vec<Task>>(&task::path(uuid)).await? {
             let name = self.survey.key(&Mark::without(&task.name), |name| tasks.contains_key(name));
             if !task.enabled || is_secret(&task.command) {
                 let why =
@@ -267,8 +267,8 @@ impl Reader<'_> {
         let mut entry = Entry::new();
         put(&mut entry, &["engine"], engine);
         put(&mut entry, &["image"], row.image.clone());
-        for (field, value) in row.limits().under("limits.") {
-            put(&mut entry, &["limits", field], value.expose().clone());
+        for (field, value) in row.limits::<Limited>().iter() {
+            put(&mut entry, &Vec::from_iter(field.split('.')), value.expose().clone());
         }
         for schedule in row.schedules()? {
             // Coolify does not say which S3 storage a schedule has, and a guess could redirect the dumps.

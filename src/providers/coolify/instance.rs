@@ -8,9 +8,10 @@ use super::client::{Client, Uuid};
 use super::network::shared_destination;
 use super::proxy::Program;
 use crate::http::{Method, Resend};
-use crate::model::{Block, Error, Fields, Memo};
+use crate::kinds::coolify::{ON_SERVER, OnServer};
+use crate::model::{Block, Error, Has, Memo, Values};
 
-const OLDEST: (u32, u32) = (4, 3);
+const OLDEST: (u64, u64) = (4, 3);
 /// A server's setting that is shown only to a token with `read:sensitive`.
 const SENSITIVE_SETTING: &str = "sentinel_token";
 
@@ -113,11 +114,11 @@ impl Client {
     }
 
     /// The server that `fields` name, or the only one.
-    pub async fn server(&self, fields: &Fields) -> Result<&Server, Error> {
+    pub async fn server<K: Has<OnServer>>(&self, fields: &Values<K>) -> Result<&Server, Error> {
         let servers: Vec<_> =
             self.servers().await?.iter().filter(|server| !server.has("is_build_server")).collect();
         let named = servers.iter().map(|server| (server.named.name.as_str(), *server));
-        match (fields.optional_text("server"), servers.as_slice()) {
+        match (fields.get(ON_SERVER.server), servers.as_slice()) {
             (Some(name), _) => Ok(pick("server", name, named)?),
             (None, [only]) => Ok(only),
             (None, _) => Err(Block::new(
@@ -173,8 +174,8 @@ fn names<'a>(names: impl Iterator<Item = &'a str>) -> String {
 
 fn check_version(text: &str) -> Result<(), Error> {
     let text = text.trim_matches('"').trim_start_matches('v');
-    let mut numbers = text.split(['.', '-']).map(|number| number.parse::<u32>().ok());
-    let version = numbers.next().flatten().zip(numbers.next().flatten()).filter(|_| text.len() <= 40);
+    let version =
+        semver::Version::parse(text).ok().filter(|_| text.len() <= 40).map(|it| (it.major, it.minor));
     match version {
         Some(version) if version >= OLDEST => Ok(()),
         Some(_) => Err(Error::new(format!(

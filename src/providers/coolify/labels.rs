@@ -7,8 +7,8 @@
 use std::collections::BTreeSet;
 
 use super::proxy::Program;
-use crate::model::kinds::coolify::way_in::{BEHIND, ONLY_FROM, PROOF};
-use crate::model::{Condition, Error, Fields, Object, Probe, sha256_hex};
+use crate::kinds::coolify::{WAY_IN, WayIn};
+use crate::model::{Condition, Error, Has, Object, Probe, Values, sha256_hex};
 
 pub const OURS: &str = "orgform-";
 const ENABLE: &str = "traefik.enable=true";
@@ -34,14 +34,14 @@ const FORWARDED: [(&str, &str); 9] = [
 ];
 
 /// The fields of an app or a service that these labels follow from, besides its hosts and ports.
-pub fn way_in(fields: &Fields) -> Fields {
-    let ours =
-        fields.iter().filter(|(name, _)| [BEHIND, ONLY_FROM].contains(name) || name.starts_with(PROOF));
-    ours.map(|(name, value)| (name, value.clone())).collect()
+pub fn way_in<K: Has<WayIn>>(fields: &Values<K>) -> Values<K> {
+    fields.only(|name| {
+        [WAY_IN.behind.name(), WAY_IN.only_from.name()].contains(&name) || WAY_IN.proof.holds(name)
+    })
 }
 
-pub fn is_guarded(fields: &Fields) -> bool {
-    fields.get(ONLY_FROM).is_some() || fields.under(PROOF).next().is_some()
+pub fn is_guarded<K: Has<WayIn>>(fields: &Values<K>) -> bool {
+    fields.has(WAY_IN.only_from) || fields.under(WAY_IN.proof).next().is_some()
 }
 
 pub fn has_ours(labels: &[String]) -> bool {
@@ -49,11 +49,16 @@ pub fn has_ours(labels: &[String]) -> bool {
 }
 
 /// Gives a live object the [`way_in`] whose labels it `bears`: the declared one, or the one last written.
-pub fn describe(object: &mut Object, probe: &Probe, program: Program, bears: impl Fn(&Fields) -> bool) {
+pub fn describe<K: Has<WayIn>>(
+    object: &mut Object<K>,
+    probe: &Probe<K>,
+    program: Program,
+    bears: impl Fn(&Values<K>) -> bool,
+) {
     if program != Program::Traefik {
         // No write would change what another proxy does, so only a guard counts as missing.
-        let behind = probe.fields.optional_text(BEHIND);
-        object.fields = object.fields.clone().with(BEHIND, behind);
+        let behind = probe.fields.get(WAY_IN.behind);
+        object.fields = object.fields.clone().with(WAY_IN.behind, behind);
         return;
     }
     let recorded = probe.record.as_ref().map(|record| &record.fields);
@@ -71,7 +76,7 @@ pub fn describe(object: &mut Object, probe: &Probe, program: Program, bears: imp
 pub struct Backend<'a> {
     /// Coolify's id for the container.
     pub id: &'a str,
-    pub fields: &'a Fields,
+    pub fields: Values<WayIn>,
     /// As Coolify spells them, so perhaps with the container's port.
     pub domains: Vec<String>,
     pub port: Option<u16>,
@@ -142,21 +147,21 @@ impl Backend<'_> {
     /// `existing` with our labels in place of any earlier ones. Applying it again changes nothing.
     pub fn relabelled(&self, existing: &[String]) -> Result<Vec<String>, Error> {
         let mut theirs: Vec<String> = existing.iter().filter_map(|label| without_ours(label)).collect();
-        if self.domains.is_empty() || way_in(self.fields).is_empty() {
+        if self.domains.is_empty() || way_in(&self.fields).is_empty() {
             return Ok(theirs);
         }
         let mut ours = Labels::default();
         for domain in &self.domains {
             self.route(&Route::of(domain)?, &theirs, &mut ours);
         }
-        if self.fields.get(BEHIND).is_some() {
+        if self.fields.has(WAY_IN.behind) {
             // Cloudflare holds the certificate, so asking for another would only use up the domain's quota.
             theirs.retain(|label| {
                 router_setting(label)
                     .is_none_or(|(router, it, _)| it != "tls.certresolver" || !router.contains(self.id))
             });
         }
-        if is_guarded(self.fields) {
+        if is_guarded(&self.fields) {
             close_routers(&mut theirs, &ours.refusal());
         }
         ours.0.extend((!theirs.iter().any(|label| label == ENABLE)).then(|| ENABLE.to_owned()));
@@ -176,9 +181,9 @@ impl Backend<'_> {
 
     fn route(&self, route: &Route<'_>, theirs: &[String], ours: &mut Labels) {
         let (generated, host) = (route.rule(), route.host);
-        let guard = match self.fields.optional_text(&format!("{PROOF}{host}{}", route.path)) {
+        let guard = match self.fields.get(WAY_IN.proof.at(format!("{host}{}", route.path))) {
             Some(proof) => Some(ours.middleware(format!("headers.allowedhosts={proof}"))),
-            None if self.fields.get(ONLY_FROM).is_some() => {
+            None if self.fields.has(WAY_IN.only_from) => {
                 Some(ours.middleware(format!("ipallowlist.sourcerange={CLOUDFLARE}")))
             }
             None => None,
@@ -196,7 +201,7 @@ impl Backend<'_> {
             &["entrypoints=http"][..],
             &["entrypoints=https", "tls=true", "tls.certresolver=letsencrypt"][..],
         );
-        let mut routers = if self.fields.get(BEHIND).is_some() {
+        let mut routers = if self.fields.has(WAY_IN.behind) {
             // This takes the proof out again, so that the container never sees it.
             let named = vec![ours.headers(&[("Host", host), ("X-Forwarded-Host", host)])];
             let secure = vec![ours.headers(&FORWARDED)];
@@ -213,7 +218,7 @@ impl Backend<'_> {
         };
         if let Some(paths) = covered {
             let (beside, refusal) = (format!("{generated} && !{paths}"), vec![ours.refusal()]);
-            let entries = [http].into_iter().chain(self.fields.get(BEHIND).is_none().then_some(https));
+            let entries = [http].into_iter().chain((!self.fields.has(WAY_IN.behind)).then_some(https));
             routers.extend(entries.map(|entry| (beside.clone(), 1, entry, refusal.clone())));
         }
 

@@ -18,16 +18,15 @@ use super::instance::Server;
 use super::resources::Collection::{self, Applications, Databases, Services};
 use super::resources::{self, Row, merged, unless_blocked};
 use crate::http::{Method, Resend};
-use crate::model::kinds::coolify::NETWORK;
+use crate::kinds::coolify::{NAMED, NETWORK, NetworkKind, ON_SERVER};
 use crate::model::{
-    Address, Block, Claim, Condition, Description, Error, Fields, Mark, Memo, Object, Observation, Op, Probe,
-    RemoteId, Single, Write, Written,
+    Address, Block, Claim, Condition, Error, Mark, Memo, Notes, Object, Observation, Op, Outputs, Owner,
+    Probe, RemoteId, Single, Values, Write, Written,
 };
 
 const SHARED: &str = "coolify";
 const MEMBERS: [Collection; 3] = [Applications, Databases, Services];
-/// The note that holds the anchor's id. It differs from the network's once an anchor has been made again.
-const ANCHOR: &str = "anchor";
+
 const NAME_ROOM: usize = 100;
 
 #[derive(Deserialize)]
@@ -48,7 +47,7 @@ impl Client {
     }
 
     /// The name of the Docker network that a resource is placed on.
-    pub async fn network_of(&self, write: &Write, row: &Row) -> Result<String, Error> {
+    pub async fn network_of(&self, write: &Write<impl Owner>, row: &Row) -> Result<String, Error> {
         let named = || async {
             let inventory = self.inventory_with(&Memo::default(), Services, Some(row.uuid.as_str())).await?;
             let Some(placed) = inventory.get(row.uuid.as_str()) else { return Ok(None) };
@@ -69,8 +68,8 @@ pub fn shared_destination<'d>(all: &'d [Destination], server: &Server) -> Result
     })
 }
 
-fn outputs(destination: &Uuid) -> Fields {
-    Fields::new().with("destination", destination.as_str())
+fn outputs(destination: &Uuid) -> Outputs<NetworkKind> {
+    Values::new().with(NETWORK.destination, destination.as_str())
 }
 
 /// A later anchor joins the network of the first.
@@ -87,20 +86,18 @@ pub struct Networks(pub Arc<Client>);
 
 #[async_trait]
 impl Single for Networks {
-    fn kind(&self) -> &'static Description {
-        &NETWORK
-    }
+    type Kind = NetworkKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(&self, memo: &Memo, probe: &Probe<NetworkKind>) -> Result<Observation<NetworkKind>, Error> {
         let mut observation = Observation::default();
         let checked = self.observe(memo, probe, &mut observation).await;
         unless_blocked(observation, checked)
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<NetworkKind>) -> Result<Written<NetworkKind>, Error> {
         match &write.op {
             Op::Delete(_) => self.delete(write).await,
-            _ if write.fields.flag("shared") => {
+            _ if write.fields.flag(NETWORK.shared) => {
                 let destination = self.0.shared_destination(self.0.server(&write.fields).await?).await?;
                 Ok(Written {
                     outputs: outputs(&destination),
@@ -108,7 +105,9 @@ impl Single for Networks {
                 })
             }
             Op::Create => self.complete(write, None).await,
-            Op::Update(update) => self.complete(write, update.live.notes.parse(ANCHOR)?).await,
+            Op::Update(update) => {
+                self.complete(write, update.live.notes.get(NETWORK.anchor).and_then(Uuid::parse)).await
+            }
         }
     }
 }
@@ -120,14 +119,19 @@ fn shared_id(address: &Address, destination: &Uuid) -> String {
 
 impl Networks {
     /// A block that it returns stops only a write.
-    async fn observe(&self, memo: &Memo, probe: &Probe, seen: &mut Observation) -> Result<(), Error> {
+    async fn observe(
+        &self,
+        memo: &Memo,
+        probe: &Probe<NetworkKind>,
+        seen: &mut Observation<NetworkKind>,
+    ) -> Result<(), Error> {
         let client = &self.0;
-        let server = match probe.fields.get("server") {
+        let server = match probe.fields.value(ON_SERVER.server) {
             Some(_) => Some(client.server(&probe.fields).await?),
             None => None,
         };
         let is_here = |row: &&Row| server.is_none_or(|server| row.is_on(server));
-        let recorded = probe.record.as_ref().and_then(|record| record.notes.optional_text(ANCHOR));
+        let recorded = probe.record.as_ref().and_then(|record| record.notes.get(NETWORK.anchor));
         let (destinations, services) =
             tokio::try_join!(client.destinations(memo), client.inventory_with(memo, Services, recorded))?;
         let own = destinations.iter().find(|it| {
@@ -139,10 +143,10 @@ impl Networks {
         anchors.retain(is_here);
         seen.objects = objects(probe, own, &anchors);
 
-        let wants_shared = probe.fields.flag("shared");
+        let wants_shared = probe.fields.flag(NETWORK.shared);
         if !probe.declared && seen.objects.is_empty() {
             let shared = probe.recorded_id().filter(|id| id.as_str().contains('/'));
-            seen.objects.extend(shared.map(|id| Object::new(id.clone(), Claim::Shared, Fields::new())));
+            seen.objects.extend(shared.map(|id| Object::new(id.clone(), Claim::Shared, Values::new())));
         }
         if !probe.declared || !wants_shared && (own.is_some() || !anchors.is_empty()) {
             return Ok(());
@@ -175,20 +179,25 @@ impl Networks {
             );
         }
         let id = RemoteId::new(shared_id(&probe.address, home));
-        seen.objects.push(Object { outputs: outputs(home), ..Object::new(id, Claim::Shared, Fields::new()) });
+        seen.objects.push(Object { outputs: outputs(home), ..Object::new(id, Claim::Shared, Values::new()) });
         Ok(())
     }
 
     /// The destinations of what the org already has on the server, or is about to adopt.
-    async fn homes(&self, memo: &Memo, probe: &Probe, server: Option<&Server>) -> Result<Vec<Uuid>, Error> {
-        let (members, mut homes) = (probe.fields.texts("members")?, Vec::new());
+    async fn homes(
+        &self,
+        memo: &Memo,
+        probe: &Probe<NetworkKind>,
+        server: Option<&Server>,
+    ) -> Result<Vec<Uuid>, Error> {
+        let (members, mut homes) = (probe.fields.list(NETWORK.members), Vec::new());
         for collection in MEMBERS {
             let all = self.0.inventory(memo, collection).await?;
             let named =
                 members.iter().flat_map(|member| all.named(member).into_iter().chain(all.get(member)));
             let rows = named
                 .chain(all.of_scope(&probe.mark))
-                .filter(|row| Some(&*row.name) != probe.fields.optional_text("name"));
+                .filter(|row| Some(&*row.name) != probe.fields.get(NAMED.name));
             for row in rows.filter(|row| server.is_none_or(|server| row.is_on(server))) {
                 homes.push(row.destination()?.clone());
             }
@@ -197,7 +206,11 @@ impl Networks {
     }
 
     /// Does whatever is left of making the anchor, starting it and naming its network.
-    async fn complete(&self, write: &Write, anchor: Option<Uuid>) -> Result<Written, Error> {
+    async fn complete(
+        &self,
+        write: &Write<NetworkKind>,
+        anchor: Option<Uuid>,
+    ) -> Result<Written<NetworkKind>, Error> {
         let client = &self.0;
         let server = client.server(&write.fields).await?.usable()?;
         let destinations = client.destinations(&Memo::default()).await?;
@@ -224,11 +237,12 @@ impl Networks {
             }
         };
         let network = own.map_or(anchor.as_str(), |own| &own.network);
-        let written = Written { notes: Fields::new().with(ANCHOR, anchor.as_str()), ..Written::id(network) };
-        write.journal.checkpoint(written.clone()).await?;
+        let written =
+            Written { notes: Notes::new().with(NETWORK.anchor, anchor.as_str()), ..Written::id(network) };
+        write.checkpoint(written.clone()).await?;
         client.start(write, &Services.one(&anchor), false).await?;
 
-        let name = format!("{} {}", write.fields.text("name")?, write.mark.text(NAME_ROOM));
+        let name = format!("{} {}", write.fields.need(NAMED.name)?, write.mark.text(NAME_ROOM));
         let destination = match own {
             Some(own) => {
                 let (path, body) = (format!("/destinations/{}", own.uuid), json!({ "name": name }));
@@ -243,7 +257,7 @@ impl Networks {
     /// A list that lags may have hidden the destination that an earlier attempt made.
     async fn name_network(
         &self,
-        write: &Write,
+        write: &Write<NetworkKind>,
         server: &Server,
         network: &str,
         name: &str,
@@ -266,10 +280,10 @@ impl Networks {
 
     /// Docker removes no network while the anchor is on it, so that goes first. It leaves the proxy on the
     /// network, where something else may still answer.
-    async fn delete(&self, write: &Write) -> Result<Written, Error> {
+    async fn delete(&self, write: &Write<NetworkKind>) -> Result<Written<NetworkKind>, Error> {
         let (client, network) = (&self.0, write.id()?.as_str());
         let destinations = client.destinations(&Memo::default()).await?;
-        if let Some(anchor) = write.record.notes.optional_text(ANCHOR) {
+        if let Some(anchor) = write.record.notes.get(NETWORK.anchor) {
             let is_named = destinations.iter().any(|it| it.network == anchor);
             client.remove_at(write, &Services.one(anchor), !is_named).await?;
         }
@@ -297,7 +311,7 @@ impl Networks {
 
     /// Whether the org still runs there. The network's address follows the server's name, so when that changes,
     /// the network is left for the resource at the new address.
-    async fn is_inhabited(&self, write: &Write, own: &Destination) -> Result<bool, Error> {
+    async fn is_inhabited(&self, write: &Write<NetworkKind>, own: &Destination) -> Result<bool, Error> {
         for collection in MEMBERS {
             let all = self.0.inventory(&Memo::default(), collection).await?;
             if all.of_scope(&write.mark).iter().any(|row| row.destination().is_ok_and(|at| *at == own.uuid)) {
@@ -309,7 +323,11 @@ impl Networks {
 }
 
 /// One object for each anchor, or for the destination where it has none. Its id is the network's name.
-fn objects(probe: &Probe, own: Option<&Destination>, anchors: &[&Row]) -> Vec<Object> {
+fn objects(
+    probe: &Probe<NetworkKind>,
+    own: Option<&Destination>,
+    anchors: &[&Row],
+) -> Vec<Object<NetworkKind>> {
     let unfinished = |reason: &str| Condition::Unfinished(reason.to_owned());
     let first =
         anchors.iter().position(|row| own.is_some_and(|own| own.network == row.uuid.as_str())).unwrap_or(0);
@@ -317,8 +335,8 @@ fn objects(probe: &Probe, own: Option<&Destination>, anchors: &[&Row]) -> Vec<Ob
     for (at, row) in anchors.iter().enumerate() {
         let own = own.filter(|_| at == first);
         let id = RemoteId::new(own.map_or(row.uuid.as_str(), |own| &own.network));
-        let mut object = Object::new(id, probe.mark.claim(row.description.as_deref()), Fields::new());
-        object.notes = Fields::new().with(ANCHOR, row.uuid.as_str());
+        let mut object = Object::new(id, probe.mark.claim(row.description.as_deref()), Values::new());
+        object.notes = Notes::new().with(NETWORK.anchor, row.uuid.as_str());
         object.outputs = own.map(|own| outputs(&own.uuid)).unwrap_or_default();
         object.condition =
             if own.is_some() { row.status.condition() } else { unfinished("it has no destination") };
@@ -326,7 +344,7 @@ fn objects(probe: &Probe, own: Option<&Destination>, anchors: &[&Row]) -> Vec<Ob
     }
     let alone = own.filter(|_| anchors.is_empty()).map(|own| (own, probe.mark.claim(Some(&own.name))));
     if let Some((own, claim)) = alone.filter(|(_, claim)| !matches!(claim, Claim::Other(_))) {
-        let object = Object::new(RemoteId::new(&own.network), claim, Fields::new());
+        let object = Object::new(RemoteId::new(&own.network), claim, Values::new());
         objects.push(Object {
             outputs: outputs(&own.uuid),
             condition: unfinished("its anchor is gone"),

@@ -9,8 +9,8 @@ use serde_json::json;
 use super::client::{Client, Created, LAG, Uuid};
 use super::resources::{self, Collection, Row, STATUS_LAG};
 use crate::http::{Method, Resend};
-use crate::model::kinds::coolify::PROJECT;
-use crate::model::{Block, Description, Error, Memo, Observation, Op, Probe, Single, Write, Written};
+use crate::kinds::coolify::ProjectKind;
+use crate::model::{Block, Error, Memo, Observation, Op, Owner, Probe, Single, Write, Written};
 
 /// The environment that Coolify makes with every project.
 pub const PRODUCTION: &str = "production";
@@ -26,16 +26,14 @@ pub struct Environment {
 
 #[async_trait]
 impl Single for Projects {
-    fn kind(&self) -> &'static Description {
-        &PROJECT
-    }
+    type Kind = ProjectKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(&self, memo: &Memo, probe: &Probe<ProjectKind>) -> Result<Observation<ProjectKind>, Error> {
         let projects = self.0.inventory_for(memo, Collection::Projects, probe).await?;
         Ok(Observation::of(projects.candidates(probe).into_iter().map(|row| row.object(probe))))
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<ProjectKind>) -> Result<Written<ProjectKind>, Error> {
         if matches!(write.op, Op::Create) {
             let created: Created =
                 self.0.create(Collection::Projects.path(), &resources::identity(write)?).await?;
@@ -53,7 +51,7 @@ impl Single for Projects {
 
 impl Projects {
     /// A deletion that someone else queued keeps the project occupied for a while.
-    async fn delete(&self, write: &Write, path: &str) -> Result<Written, Error> {
+    async fn delete(&self, write: &Write<ProjectKind>, path: &str) -> Result<Written<ProjectKind>, Error> {
         let attempt = || async {
             let reply = self.0.send(Method::DELETE, path, None, Resend::Safe).await?;
             match reply.status() {
@@ -85,7 +83,11 @@ pub async fn holds(client: &Client, memo: &Memo, project: &str, environment: u64
 }
 
 /// The project's `production` environment, which is made again if someone has deleted it.
-pub async fn environment(client: &Client, write: &Write, project: &str) -> Result<Environment, Error> {
+pub async fn environment(
+    client: &Client,
+    write: &Write<impl Owner>,
+    project: &str,
+) -> Result<Environment, Error> {
     let path = environments_of(project);
     let production = |all: Vec<Environment>| all.into_iter().find(|each| each.name == PRODUCTION);
     if let Some(found) = production(client.get_written(write, &path).await?) {

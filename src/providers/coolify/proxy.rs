@@ -15,10 +15,10 @@ use super::instance::Server;
 use super::labels;
 use super::resources::{Collection, Row, STATUS_LAG, unless_blocked};
 use crate::http::{Method, Resend};
-use crate::model::kinds::coolify::{PROXY, USUAL_PROXY_PORTS};
+use crate::kinds::coolify::{ON_SERVER, OnServer, PROXY, ProxyKind, Published, USUAL_PROXY_PORTS, WayIn};
 use crate::model::{
-    Block, Claim, Description, Error, Fault, Fields, Mark, Memo, Object, Observation, Op, Probe, Published,
-    RemoteId, Single, Write, Written,
+    Block, Claim, Error, Fault, Has, Mark, Memo, Object, Observation, Op, Probe, RemoteId, Single, Values,
+    Write, Written,
 };
 use crate::providers::nullable;
 
@@ -76,9 +76,9 @@ impl Proxy {
     }
 
     /// The file with one more line, so that its comments and layout stay.
-    fn trusting(&self, fields: &Fields) -> Result<String, Error> {
+    fn trusting(&self, fields: &Values<ProxyKind>) -> Result<String, Error> {
         let flag =
-            format!("--entrypoints.http.forwardedHeaders.trustedIPs={}", fields.texts("trusts")?.join(","));
+            format!("--entrypoints.http.forwardedHeaders.trustedIPs={}", fields.list(PROXY.trusts).join(","));
         let mut lines: Vec<String> = self.compose().lines().map(str::to_owned).collect();
         let is_entry_point =
             |line: &String| line.trim_start().starts_with("- ") && line.to_lowercase().contains(ENTRY_POINT);
@@ -116,9 +116,9 @@ impl Client {
     }
 
     /// Blocks a container that would publish one of the proxy's own ports.
-    pub async fn check_ports(
+    pub async fn check_ports<K: Has<OnServer> + Has<WayIn>>(
         &self,
-        fields: &Fields,
+        fields: &Values<K>,
         ports: &[String],
         row: Option<&Row>,
     ) -> Result<(), Error> {
@@ -128,7 +128,7 @@ impl Client {
         if USUAL_PROXY_PORTS.into_iter().find_map(clash).is_none() {
             return Ok(());
         }
-        let server = self.server_of(row.filter(|_| fields.get("server").is_none()), fields).await?;
+        let server = self.server_of(row.filter(|_| !fields.has(ON_SERVER.server)), fields).await?;
         let proxy: Proxy = self.get(&path(&server.named.uuid)).await?;
         let document: Json = serde_saphyr::from_str(proxy.compose()).unwrap_or_default();
         let containers = document["services"].as_object().into_iter().flat_map(|all| all.values());
@@ -146,17 +146,25 @@ impl Client {
         }
     }
 
-    pub async fn check_guard(&self, fields: &Fields, row: Option<&Row>) -> Result<(), Error> {
+    pub async fn check_guard<K: Has<OnServer> + Has<WayIn>>(
+        &self,
+        fields: &Values<K>,
+        row: Option<&Row>,
+    ) -> Result<(), Error> {
         if labels::is_guarded(fields) { self.takes_labels(fields, row).await.map(drop) } else { Ok(()) }
     }
 
     /// Whether the app or service needs orgform's labels, on a proxy that follows them. A guarded one is
     /// blocked on any other proxy.
-    pub async fn takes_labels(&self, fields: &Fields, row: Option<&Row>) -> Result<bool, Error> {
+    pub async fn takes_labels<K: Has<OnServer> + Has<WayIn>>(
+        &self,
+        fields: &Values<K>,
+        row: Option<&Row>,
+    ) -> Result<bool, Error> {
         if labels::way_in(fields).is_empty() {
             return Ok(false);
         }
-        let server = self.server_of(row.filter(|_| fields.get("server").is_none()), fields).await?;
+        let server = self.server_of(row.filter(|_| !fields.has(ON_SERVER.server)), fields).await?;
         let follows = self.proxy_program(server).await? == Program::Traefik;
         if follows || !labels::is_guarded(fields) {
             return Ok(follows);
@@ -230,14 +238,12 @@ pub struct Proxies(pub Arc<Client>);
 
 #[async_trait]
 impl Single for Proxies {
-    fn kind(&self) -> &'static Description {
-        &PROXY
-    }
+    type Kind = ProxyKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(&self, memo: &Memo, probe: &Probe<ProxyKind>) -> Result<Observation<ProxyKind>, Error> {
         if !probe.declared {
             let recorded =
-                probe.recorded_id().map(|id| Object::new(id.clone(), Claim::Shared, Fields::new()));
+                probe.recorded_id().map(|id| Object::new(id.clone(), Claim::Shared, Values::new()));
             return Ok(Observation::of(recorded));
         }
         let servers = self.0.servers().await?;
@@ -248,7 +254,7 @@ impl Single for Proxies {
                 .iter()
                 .find(|it| probe.recorded_id().is_some_and(|id| id.as_str() == it.named.uuid.as_str()))
             {
-                Some(server) if probe.fields.get("server").is_none() => server,
+                Some(server) if !probe.fields.has(ON_SERVER.server) => server,
                 _ => return unless_blocked(Observation::default(), Err::<(), _>(error)),
             },
         };
@@ -262,7 +268,7 @@ impl Single for Proxies {
                 probe.record.as_ref().is_some_and(|record| record.token.is_some()) && proxy.is_trusting();
             let is_here = probe.recorded_id().is_none_or(|recorded| *recorded == id);
             let claim = if is_ours && is_here { Claim::Unmarkable } else { Claim::Shared };
-            observation.objects.push(Object::new(id, claim, Fields::new()));
+            observation.objects.push(Object::new(id, claim, Values::new()));
             return Ok(observation);
         }
         observation.warnings.push(format!(
@@ -276,7 +282,7 @@ impl Single for Proxies {
         unless_blocked(observation, writable.await)
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<ProxyKind>) -> Result<Written<ProxyKind>, Error> {
         if !matches!(&write.op, Op::Create) && !matches!(&write.op, Op::Update(update) if update.resumed) {
             return Ok(Written::default());
         }
@@ -285,7 +291,7 @@ impl Single for Proxies {
         if !proxy.is_trusting() {
             self.0.save_proxy(server, &proxy.trusting(&write.fields)?).await?;
         }
-        write.journal.checkpoint(Written::id(server.as_str())).await?;
+        write.checkpoint(Written::id(server.as_str())).await?;
         self.restart(write, server).await?;
         Ok(Written::id(server.as_str()))
     }
@@ -310,7 +316,7 @@ impl Proxies {
     }
 
     /// Coolify itself may be behind the proxy, so a poll that fails shows the restart as well as its status does.
-    async fn restart(&self, write: &Write, server: &Uuid) -> Result<(), Error> {
+    async fn restart(&self, write: &Write<ProxyKind>, server: &Uuid) -> Result<(), Error> {
         let client = &self.0;
         client
             .send(Method::POST, &format!("{}/restart", path(server)), None, Resend::Never)

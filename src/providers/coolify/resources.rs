@@ -13,9 +13,12 @@ use super::client::{Client, Uuid, doubted, wrongly_empty};
 use super::instance::Server;
 use super::project;
 use crate::http::{Method, Resend};
+use crate::kinds::coolify::{
+    IN_PROJECT, InProject, LIMITED, Limited, NAMED, Named, ON_SERVER, OnServer, Placed,
+};
 use crate::model::{
-    Address, Claim, Condition, Error, Fault, Fields, Mark, Memo, Object, Observation, Probe, RemoteId,
-    Update, Write, Written,
+    Address, Claim, Condition, Error, Fault, Has, Mark, Memo, Notes, Object, Observation, Owner, Probe,
+    RemoteId, Update, Values, Write, Written,
 };
 
 const DESCRIPTION: usize = 255;
@@ -23,8 +26,6 @@ const DESCRIPTION: usize = 255;
 const START: Duration = Duration::from_secs(10 * 60);
 /// Coolify looks at its containers once a minute.
 pub const STATUS_LAG: Duration = Duration::from_secs(150);
-/// The note that pairs a project with the environment in which the resource was last seen there.
-const PLACE: &str = "place";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Collection {
@@ -175,9 +176,9 @@ impl Inventory {
     }
 
     /// Whatever has the recorded id, the mark or the name.
-    pub fn candidates(&self, probe: &Probe) -> Vec<&Row> {
+    pub fn candidates<K: Has<Named>>(&self, probe: &Probe<K>) -> Vec<&Row> {
         let id = probe.recorded_id().map(|id| Key::Id(id.to_string()));
-        let name = probe.fields.optional_text("name").map(|name| Key::Name(name.to_owned()));
+        let name = probe.fields.get(NAMED.name).map(|name| Key::Name(name.to_owned()));
         let mut rows =
             self.matching(probe.mark.spellings().into_iter().map(Key::Owner).chain(id).chain(name));
         // Cloning an environment copies names and marks, and such a copy must not pass for a duplicate of ours.
@@ -189,9 +190,13 @@ impl Inventory {
 }
 
 impl Row {
-    pub fn object(&self, probe: &Probe) -> Object {
+    pub fn object<K: Has<Named>>(&self, probe: &Probe<K>) -> Object<K> {
         let claim = probe.mark.claim(self.description.as_deref());
-        Object::new(RemoteId::new(self.uuid.as_str()), claim, Fields::new().with("name", self.name.as_str()))
+        Object::new(
+            RemoteId::new(self.uuid.as_str()),
+            claim,
+            Values::new().with(NAMED.name, self.name.as_str()),
+        )
     }
 
     /// A database's engine, as a declaration names it.
@@ -222,29 +227,31 @@ impl Row {
         servers.iter().find(|server| server.named.uuid == host.uuid)
     }
 
-    pub fn limits(&self) -> Fields {
+    pub fn limits<L: Has<Limited>>(&self) -> Values<L> {
         let set = |limit: &Option<String>| limit.clone().filter(|limit| limit != "0");
-        Fields::new()
-            .with("limits.memory", set(&self.limits_memory))
-            .with("limits.cpus", set(&self.limits_cpus))
+        Values::new()
+            .with(LIMITED.memory, set(&self.limits_memory))
+            .with(LIMITED.cpus, set(&self.limits_cpus))
     }
 
     /// The name, and the mark after whatever a person wrote in the description.
-    pub fn identity(&self, write: &Write) -> Result<Json, Error> {
+    pub fn identity<K: Has<Named>>(&self, write: &Write<K>) -> Result<Json, Error> {
         let mark = write.mark.text(DESCRIPTION);
         let theirs = Mark::without(self.description.as_deref().unwrap_or_default());
         let theirs: String = theirs.chars().take(DESCRIPTION.saturating_sub(mark.len() + 1)).collect();
-        Ok(json!({ "name": write.fields.text("name")?, "description": format!("{theirs} {mark}").trim() }))
+        Ok(
+            json!({ "name": write.fields.need(NAMED.name)?, "description": format!("{theirs} {mark}").trim() }),
+        )
     }
 }
 
-pub fn identity(write: &Write) -> Result<Json, Error> {
-    Ok(json!({ "name": write.fields.text("name")?, "description": write.mark.text(DESCRIPTION) }))
+pub fn identity<K: Has<Named>>(write: &Write<K>) -> Result<Json, Error> {
+    Ok(json!({ "name": write.fields.need(NAMED.name)?, "description": write.mark.text(DESCRIPTION) }))
 }
 
-pub fn limits(fields: &Fields) -> Json {
-    let limit = |name| fields.optional_text(name).unwrap_or("0");
-    json!({ "limits_memory": limit("limits.memory"), "limits_cpus": limit("limits.cpus") })
+pub fn limits(fields: &Values<impl Has<Limited>>) -> Json {
+    let limit = |field| fields.get(field).unwrap_or("0");
+    json!({ "limits_memory": limit(LIMITED.memory), "limits_cpus": limit(LIMITED.cpus) })
 }
 
 /// The objects' entries as one body.
@@ -254,7 +261,10 @@ pub fn merged(parts: impl IntoIterator<Item = Json>) -> Json {
 }
 
 /// Turns a check's block into an obstacle, so that it stops only a resource that needs a write.
-pub fn unless_blocked<T>(observation: Observation, check: Result<T, Error>) -> Result<Observation, Error> {
+pub fn unless_blocked<T, K: Owner>(
+    observation: Observation<K>,
+    check: Result<T, Error>,
+) -> Result<Observation<K>, Error> {
     match check {
         Err(error) if error.fault == Fault::Blocked => Ok(observation.unwritable(error.into())),
         other => other.map(|_| observation),
@@ -268,12 +278,12 @@ fn place(project: &str, environment: u64) -> String {
 /// Where a new resource goes: the entries of its create, and the note to keep.
 pub struct Placement {
     pub body: Json,
-    notes: Fields,
+    notes: Notes<InProject>,
 }
 
 impl Placement {
-    pub fn written(&self, id: &Uuid) -> Written {
-        Written { notes: self.notes.clone(), ..Written::id(id.as_str()) }
+    pub fn written<K: Placed>(&self, id: &Uuid) -> Written<K> {
+        Written { notes: self.notes.whole(), ..Written::id(id.as_str()) }
     }
 }
 
@@ -288,7 +298,7 @@ impl Client {
         &self,
         memo: &Memo,
         collection: Collection,
-        probe: &Probe,
+        probe: &Probe<impl Owner>,
     ) -> Result<Arc<Inventory>, Error> {
         self.inventory_with(memo, collection, probe.recorded_id().map(RemoteId::as_str)).await
     }
@@ -311,14 +321,19 @@ impl Client {
     }
 
     /// The row with its name, project and server.
-    pub async fn placed(&self, memo: &Memo, probe: &Probe, row: &Row) -> Result<Object, Error> {
+    pub async fn placed<K: Placed>(
+        &self,
+        memo: &Memo,
+        probe: &Probe<K>,
+        row: &Row,
+    ) -> Result<Object<K>, Error> {
         let mut object = row.object(probe);
         let server = row.server(self.servers().await?);
-        let declared = probe.fields.optional_text("server");
+        let declared = probe.fields.get(ON_SERVER.server);
         let server = declared.map(|declared| server.map_or(declared, |server| &server.named.name));
-        object.fields = object.fields.with("server", server);
+        object.fields = object.fields.with(ON_SERVER.server, server);
 
-        let Some(project) = probe.fields.optional_text("project") else { return Ok(object) };
+        let Some(project) = probe.fields.get(IN_PROJECT.project) else { return Ok(object) };
         let stays = match (&object.claim, &probe.record) {
             (_, Some(record)) if record.adopted => true,
             (Claim::Ours { adopted, .. }, _) => *adopted,
@@ -326,21 +341,25 @@ impl Client {
         };
         // What was adopted stays in its own project, which lets ours be deleted around it.
         let Some(environment) = row.environment_id.filter(|_| !stays) else {
-            object.fields = object.fields.with("project", project);
+            object.fields = object.fields.with(IN_PROJECT.project, project);
             return Ok(object);
         };
         // A resource names only its environment, and joining that to a project takes a request.
         let here = place(project, environment);
-        let noted = probe.record.as_ref().and_then(|record| record.notes.optional_text(PLACE));
+        let noted = probe.record.as_ref().and_then(|record| record.notes.get(IN_PROJECT.place));
         if noted == Some(&here) || project::holds(self, memo, project, environment).await? {
-            object.fields = object.fields.with("project", project);
-            object.notes = object.notes.with(PLACE, here);
+            object.fields = object.fields.with(IN_PROJECT.project, project);
+            object.notes = object.notes.with(IN_PROJECT.place, here);
         }
         Ok(object)
     }
 
     /// The server that the row is on, or else the one that `fields` name.
-    pub async fn server_of(&self, row: Option<&Row>, fields: &Fields) -> Result<&Server, Error> {
+    pub async fn server_of(
+        &self,
+        row: Option<&Row>,
+        fields: &Values<impl Has<OnServer>>,
+    ) -> Result<&Server, Error> {
         let servers = self.servers().await?;
         match row.and_then(|row| row.server(servers)) {
             Some(server) => Ok(server),
@@ -349,19 +368,23 @@ impl Client {
     }
 
     /// What exists already needs no default server.
-    pub async fn check_server(&self, fields: &Fields, found: &Observation) -> Result<(), Error> {
-        if found.objects.is_empty() || fields.get("server").is_some() {
+    pub async fn check_server<K: Placed>(
+        &self,
+        fields: &Values<K>,
+        found: &Observation<K>,
+    ) -> Result<(), Error> {
+        if found.objects.is_empty() || fields.has(ON_SERVER.server) {
             self.server(fields).await?.usable()?;
         }
         Ok(())
     }
 
-    pub async fn placement(&self, write: &Write) -> Result<Placement, Error> {
+    pub async fn placement<K: Placed>(&self, write: &Write<K>) -> Result<Placement, Error> {
         let server = self.server(&write.fields).await?.usable()?;
-        let project = write.fields.text("project")?;
+        let project = write.fields.need(IN_PROJECT.project)?;
         // It is always named, since another org's network may give the server a second one at any moment.
         let destination = async {
-            match write.fields.parse("network")? {
+            match write.fields.get(IN_PROJECT.network).and_then(Uuid::parse) {
                 Some(own) => Ok(own),
                 None => self.shared_destination(server).await,
             }
@@ -372,26 +395,34 @@ impl Client {
             "project_uuid": project, "environment_uuid": environment.uuid,
             "server_uuid": server.named.uuid, "destination_uuid": destination,
         });
-        Ok(Placement { body, notes: Fields::new().with(PLACE, place(project, environment.id)) })
+        Ok(Placement { body, notes: Notes::new().with(IN_PROJECT.place, place(project, environment.id)) })
     }
 
     /// Brings back a resource that is no longer in its project.
-    pub async fn move_home(&self, write: &Write, update: &Update, path: &str) -> Result<Written, Error> {
-        if !update.changed.contains("project") || write.record.adopted {
+    pub async fn move_home<K: Placed>(
+        &self,
+        write: &Write<K>,
+        update: &Update<K>,
+        path: &str,
+    ) -> Result<Written<K>, Error> {
+        if !update.changes(IN_PROJECT.project) || write.record.adopted {
             return Ok(Written::default());
         }
-        let project = write.fields.text("project")?;
+        let project = write.fields.need(IN_PROJECT.project)?;
         let environment = project::environment(self, write, project).await?;
         let body = json!({ "environment_uuid": environment.uuid });
         let reply = self.send(Method::POST, &format!("{path}/move"), Some(&body), Resend::Safe).await?;
         if !reply.says("already") {
             reply.success()?;
         }
-        Ok(Written { notes: Fields::new().with(PLACE, place(project, environment.id)), ..Written::default() })
+        Ok(Written {
+            notes: Notes::new().with(IN_PROJECT.place, place(project, environment.id)),
+            ..Written::default()
+        })
     }
 
     /// Starts a database or a service, or with `again` restarts one that runs, and waits until it is healthy.
-    pub async fn start(&self, write: &Write, path: &str, again: bool) -> Result<Row, Error> {
+    pub async fn start(&self, write: &Write<impl Owner>, path: &str, again: bool) -> Result<Row, Error> {
         let row: Row = self.get_written(write, path).await?;
         if let Some(server) = row.server(self.servers().await?) {
             server.usable()?;

@@ -6,16 +6,15 @@
 use rand::distr::{Alphanumeric, SampleString};
 
 use super::client::{Client, Uuid};
-use super::resources::{Collection::Databases, Row};
+use super::resources::Collection::Databases;
+use super::resources::Row;
 use super::runtime_role::{self, Logged};
+use crate::kinds::coolify::{DATABASE, DatabaseKind};
 use crate::model::{Block, Error, Memo, Record};
 
 const TEMPLATE: &str = include_str!("runtime_role_drop.sql");
 const UPLOADED_AT: &str = "/orgform/drop-runtime-role.sql";
 const BEFORE_RECEIPT: &str = "is dropped', '";
-
-/// The note that says whether the login may exist in Postgres.
-pub const MAY_EXIST: &str = "runtime_login";
 
 pub enum Removal {
     NotBegun,
@@ -24,10 +23,10 @@ pub enum Removal {
 }
 
 /// A record with no note still has the URL of a login that was ever handed out.
-pub fn may_exist(record: &Record) -> bool {
-    let handed_out = || record.outputs.get(runtime_role::OUTPUT).is_some();
-    record.fields.flag("runtime_role")
-        || record.notes.get(MAY_EXIST).map_or_else(handed_out, |_| record.notes.flag(MAY_EXIST))
+pub fn may_exist(record: &Record<DatabaseKind>) -> bool {
+    let handed_out = || record.outputs.has(DATABASE.runtime_url);
+    record.fields.flag(DATABASE.runtime_role)
+        || record.notes.get(DATABASE.runtime_login).unwrap_or_else(handed_out)
 }
 
 pub async fn observe(client: &Client, memo: &Memo, database: &Uuid) -> Result<Removal, Error> {

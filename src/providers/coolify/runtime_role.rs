@@ -11,14 +11,16 @@ use serde_json::json;
 
 use super::client::{Client, Log, Uuid};
 use super::database;
-use super::resources::{Collection::Databases, Row, STATUS_LAG};
+use super::resources::Collection::Databases;
+use super::resources::{Row, STATUS_LAG};
 use super::storages::{self, Storage, Storages};
-use crate::model::{Block, Condition, Error, Fields, Memo, Object, Value, Write, sha256_hex};
+use crate::kinds::coolify::{DATABASE, DatabaseKind};
+use crate::model::{Block, Condition, Error, Memo, Object, Outputs, Value, Write, sha256_hex};
 use crate::redact;
 
 const TEMPLATE: &str = include_str!("runtime_role.sql");
 const LOGIN: &str = "runtime";
-pub const OUTPUT: &str = "runtime_url";
+
 /// A file lies on the server under the path that it was first mounted at, and each start empties the
 /// server's folder of init scripts. So the script is mounted here first, and then moved.
 const UPLOADED_AT: &str = "/orgform/runtime-role.sql";
@@ -153,7 +155,7 @@ pub async fn install(client: &Client, database: &Uuid, role: Role) -> Result<Rol
 /// script was mounted before this first start.
 pub async fn await_first_run(
     client: &Client,
-    write: &Write,
+    write: &Write<DatabaseKind>,
     database: &Uuid,
     role: Role,
 ) -> Result<Role, Error> {
@@ -173,9 +175,9 @@ impl Role {
         (!matches!(self, Self::Present(_, Stage::Ran | Stage::Confirmed))).then(|| warning.to_owned())
     }
 
-    pub fn describe(&self, row: &Row, database: &mut Object) -> Result<(), Error> {
+    pub fn describe(&self, row: &Row, database: &mut Object<DatabaseKind>) -> Result<(), Error> {
         let Self::Present(_, stage) = self else { return Ok(()) };
-        database.fields.insert("runtime_role", Value::plain(true));
+        database.fields.insert(DATABASE.runtime_role, true);
         if matches!(stage, Stage::Uploaded | Stage::Ran) {
             database.condition = Condition::Unfinished("its runtime login is not fully recorded".to_owned());
         }
@@ -186,7 +188,7 @@ impl Role {
     pub fn offer(
         &self,
         row: &Row,
-        outputs: &mut Fields,
+        outputs: &mut Outputs<DatabaseKind>,
         withheld: &mut BTreeMap<String, Block>,
     ) -> Result<(), Error> {
         let Self::Present(script, stage) = self else { return Ok(()) };
@@ -195,12 +197,12 @@ impl Role {
             url.set_username(LOGIN)
                 .and_then(|()| url.set_password(Some(&script.password)))
                 .map_err(|()| Error::new("the database's URL has no place for a login"))?;
-            outputs.insert(OUTPUT, Value::secret(url.as_str()));
+            outputs.insert(DATABASE.runtime_url, Value::secret(url.as_str()));
         } else if row.status.is_running() {
             let reason = format!("the runtime login of `{}` has not been created in Postgres", row.name);
             let first = if *stage == Stage::Eclipsed { RESTART_FIRST } else { "" };
             let hint = format!("{first}{}", by_hand(row, UPLOADED_AT)?);
-            withheld.insert(OUTPUT.to_owned(), Block::new(reason, hint));
+            withheld.insert(DATABASE.runtime_url.name().to_owned(), Block::new(reason, hint));
         }
         Ok(())
     }

@@ -12,22 +12,18 @@ use serde_json::{Value as Json, json};
 
 use super::client::{Client, Created, LAG, Uuid};
 use super::container::{self, Container};
-use super::resources::{self, Collection::Services as SERVICES, Row, merged, unless_blocked};
+use super::resources::Collection::Services as SERVICES;
+use super::resources::{self, Row, merged, unless_blocked};
 use super::storages::{Storage, Storages};
 use super::stored_compose::StoredCompose;
 use super::{data, domains, labels};
 use crate::http::Method;
-use crate::model::kinds::coolify::way_in::BEHIND;
-use crate::model::kinds::coolify::{COMPOSE, COMPOSE_WITH_FILES, PROXY_PORTS, SCOPE_NETWORK, SERVICE};
+use crate::kinds::coolify::{COMPOSE, COMPOSE_WITH_FILES, SCOPE_NETWORK, SERVICE, ServiceKind, WAY_IN};
 use crate::model::{
-    Block, Condition, Description, Error, Fault, Fields, Memo, Observation, Op, Probe, Single, Update, Write,
+    Block, Condition, Each, Error, Fault, Field, Memo, Observation, Op, Probe, Single, Update, Values, Write,
     Written, sha256_hex,
 };
 use crate::providers::nullable;
-
-/// Coolify rewrites a compose file, so the digest of what was sent is noted with that of what came back.
-const SENT: &str = "compose_sent";
-const STORED: &str = "compose_stored";
 
 pub struct Services(pub Arc<Client>);
 
@@ -78,7 +74,7 @@ impl Service {
     }
 
     /// The stored compose file with the labels that `fields` call for, unless it has them.
-    fn relabelled(&self, fields: &Fields) -> Result<Option<String>, Error> {
+    fn relabelled(&self, fields: &Values<ServiceKind>) -> Result<Option<String>, Error> {
         if labels::way_in(fields).is_empty() && !self.compose().contains(labels::OURS) {
             return Ok(None);
         }
@@ -111,12 +107,16 @@ impl Service {
     }
 }
 
-/// The names under `prefix` that are declared or recorded. What else a service has is not ours.
-fn managed<'a>(desired: &'a Fields, recorded: Option<&'a Fields>, prefix: &'a str) -> BTreeSet<&'a str> {
+/// The members of `family` that are declared or recorded. What else a service has is not ours.
+fn managed<'a, T>(
+    desired: &'a Values<ServiceKind>,
+    recorded: Option<&'a Values<ServiceKind>>,
+    family: Field<ServiceKind, Each<T>>,
+) -> BTreeSet<&'a str> {
     [desired]
         .into_iter()
         .chain(recorded)
-        .flat_map(|fields| fields.under(prefix))
+        .flat_map(|fields| fields.under(family))
         .map(|(name, _)| name)
         .collect()
 }
@@ -127,14 +127,12 @@ fn upload(compose: impl AsRef<[u8]>) -> Json {
 
 #[async_trait]
 impl Single for Services {
-    fn kind(&self) -> &'static Description {
-        &SERVICE
-    }
+    type Kind = ServiceKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(&self, memo: &Memo, probe: &Probe<ServiceKind>) -> Result<Observation<ServiceKind>, Error> {
         let (client, desired) = (&self.0, &probe.fields);
         let recorded = probe.record.as_ref().map(|record| &record.fields);
-        let note = |name| probe.record.as_ref().and_then(|record| record.notes.optional_text(name));
+        let note = |name| probe.record.as_ref().and_then(|record| record.notes.get(name));
         let (mut observation, mut guardable) = (Observation::default(), Ok(()));
         let services = client.inventory_for(memo, SERVICES, probe).await?;
         for row in services.candidates(probe) {
@@ -144,12 +142,14 @@ impl Single for Services {
             let Some(service) = client.find::<Service>(&SERVICES.one(&row.uuid)).await? else { continue };
             let mut object = client.placed(memo, probe, row).await?;
             let live = service.compose_digest();
-            let compose = note(SENT).filter(|_| note(STORED) == Some(&live)).unwrap_or(&live);
-            let mut fields = Fields::new()
-                .with("type", service.service_type.clone())
-                .with("compose", service.service_type.is_none().then_some(compose))
-                .with("shared_network", service.connect_to_docker_network.filter(|on| *on));
-            let served = managed(desired, recorded, "hosts.");
+            let compose = note(SERVICE.compose_sent)
+                .filter(|_| note(SERVICE.compose_stored) == Some(&live))
+                .unwrap_or(&live);
+            let mut fields = Values::new()
+                .with(SERVICE.template, service.service_type.clone())
+                .with(SERVICE.compose, service.service_type.is_none().then_some(compose))
+                .with(SERVICE.shared_network, service.connect_to_docker_network.filter(|on| *on));
+            let served = managed(desired, recorded, SERVICE.hosts);
             for container in service.applications.iter().filter(|each| served.contains(each.name.as_str())) {
                 let hosts = container.hosts();
                 if container.is_stripprefix_enabled == Some(true)
@@ -157,25 +157,27 @@ impl Single for Services {
                 {
                     object.condition = Condition::Unfinished(format!("`{}` strips its path", container.name));
                 }
-                fields =
-                    fields.with(format!("hosts.{}", container.name), (!hosts.is_empty()).then_some(hosts));
+                fields = fields.with(SERVICE.hosts.at(&container.name), (!hosts.is_empty()).then_some(hosts));
             }
-            for name in managed(desired, recorded, "files.") {
+            for name in managed(desired, recorded, SERVICE.files) {
                 let storages = client.storages(memo, SERVICES, row.uuid.as_str()).await?;
                 let file = service.file(&storages, name).filter(|file| file.is_directory != Some(true));
                 let content = file.map(|file| file.content.as_deref().unwrap_or_default());
-                fields = fields.with(format!("files.{name}"), content.map(sha256_hex));
+                fields = fields.with(SERVICE.files.at(name), content.map(sha256_hex));
             }
             object.fields.overlay(&fields);
             if service.service_type.is_none()
-                && desired.optional_text("compose").is_some_and(|new| new != compose)
+                && desired.get(SERVICE.compose).is_some_and(|new| new != compose)
             {
-                let losses =
-                    data::compose_losses(service.compose(), desired, &managed(desired, recorded, "files."));
+                let losses = data::compose_losses(
+                    service.compose(),
+                    desired,
+                    &managed(desired, recorded, SERVICE.files),
+                );
                 guardable = guardable.and(losses.map(|losses| object.losses = losses));
             }
             if service.service_type.is_some()
-                && service.service_type.as_deref() == desired.optional_text("type")
+                && service.service_type.as_deref() == desired.get(SERVICE.template)
             {
                 guardable = guardable.and(service.relabelled(desired).map(drop));
             }
@@ -191,7 +193,7 @@ impl Single for Services {
             guardable?;
             client.check_server(desired, &observation).await?;
             client
-                .check_ports(desired, &desired.texts(PROXY_PORTS)?, services.candidates(probe).pop())
+                .check_ports(desired, &desired.list(SERVICE.proxy_ports), services.candidates(probe).pop())
                 .await?;
             client.check_guard(desired, services.candidates(probe).pop()).await
         };
@@ -199,7 +201,7 @@ impl Single for Services {
         unless_blocked(observation, writable)
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<ServiceKind>) -> Result<Written<ServiceKind>, Error> {
         match &write.op {
             Op::Create => self.create(write).await,
             Op::Update(update) => self.update(write, update).await,
@@ -209,20 +211,20 @@ impl Single for Services {
 }
 
 impl Services {
-    async fn create(&self, write: &Write) -> Result<Written, Error> {
+    async fn create(&self, write: &Write<ServiceKind>) -> Result<Written<ServiceKind>, Error> {
         let placement = self.0.placement(write).await?;
         let first = write.attachments.get(COMPOSE_WITH_FILES);
-        let kind = first.map_or_else(|| json!({ "type": write.fields.optional_text("type") }), upload);
+        let kind = first.map_or_else(|| json!({ "type": write.fields.get(SERVICE.template) }), upload);
         let body = merged([placement.body.clone(), resources::identity(write)?, kind]);
         let Created { uuid } = self.0.create(SERVICES.path(), &body).await.map_err(|error| {
-            match write.fields.optional_text("type").filter(|_| error.message.contains("Service not found")) {
+            match write.fields.get(SERVICE.template).filter(|_| error.message.contains("Service not found")) {
                 Some(name) => Error::of(Fault::Refused, format!("Coolify has no one-click service `{name}`"))
                     .hint("use its name in lower case as Coolify's list of services has it, such as `uptime-kuma`"),
                 None => error,
             }
         })?;
         let written = placement.written(&uuid);
-        write.journal.checkpoint(written.clone()).await?;
+        write.checkpoint(written.clone()).await?;
         let mut service = self.0.get_written(write, &SERVICES.one(&uuid)).await?;
         if first != write.attachments.get(COMPOSE) {
             service = self.send_last(write, &service).await?;
@@ -230,12 +232,16 @@ impl Services {
         self.configure(write, &service, true, written).await
     }
 
-    async fn update(&self, write: &Write, update: &Update) -> Result<Written, Error> {
+    async fn update(
+        &self,
+        write: &Write<ServiceKind>,
+        update: &Update<ServiceKind>,
+    ) -> Result<Written<ServiceKind>, Error> {
         let path = SERVICES.one(&update.live.id);
         let mut service: Service = self.0.get_written(write, &path).await?;
         let written = self.0.move_home(write, update, &path).await?;
-        let files: Vec<_> = update.changed.iter().filter_map(|name| name.strip_prefix("files.")).collect();
-        let is_changed = update.changed.contains("compose") || !files.is_empty();
+        let files: Vec<_> = update.changed.iter().filter_map(|name| SERVICE.files.key_of(name)).collect();
+        let is_changed = update.changes(SERVICE.compose) || !files.is_empty();
         if let Some(first) = write.attachments.get(COMPOSE_WITH_FILES).filter(|_| is_changed) {
             // Updating a container's row puts it back into the compose file, so that comes first.
             self.align_rows(write, &service, false).await?;
@@ -250,7 +256,12 @@ impl Services {
     }
 
     /// Updates the rows of the containers that the declared compose file has, or of those that it lacks.
-    async fn align_rows(&self, write: &Write, service: &Service, listed: bool) -> Result<(), Error> {
+    async fn align_rows(
+        &self,
+        write: &Write<ServiceKind>,
+        service: &Service,
+        listed: bool,
+    ) -> Result<(), Error> {
         let Some(names) = write.attachments.get(COMPOSE).and_then(|text| container::names_in(text)) else {
             return Ok(());
         };
@@ -296,7 +307,7 @@ impl Services {
 
     /// Sends the compose file that is to stay, and reads the service once it shows it. Coolify's rewriting
     /// may undo the whole change, so after a while the old file is taken to be the new one.
-    async fn send_last(&self, write: &Write, old: &Service) -> Result<Service, Error> {
+    async fn send_last(&self, write: &Write<ServiceKind>, old: &Service) -> Result<Service, Error> {
         let last = write.attachments.get(COMPOSE).map(|text| String::from_utf8_lossy(text));
         let mut last = last.unwrap_or_default().into_owned();
         if last.contains(SCOPE_NETWORK) {
@@ -323,29 +334,29 @@ impl Services {
     /// which a `new` service loses.
     async fn configure(
         &self,
-        write: &Write,
+        write: &Write<ServiceKind>,
         service: &Service,
         new: bool,
-        mut written: Written,
-    ) -> Result<Written, Error> {
+        mut written: Written<ServiceKind>,
+    ) -> Result<Written<ServiceKind>, Error> {
         let (path, fields) = (SERVICES.one(&service.row.uuid), &write.fields);
         let names: Vec<_> = service.applications.iter().map(|each| each.name.as_str()).collect();
-        if let Some((name, _)) = fields.under("hosts.").find(|(name, _)| !names.contains(name)) {
+        if let Some((name, _)) = fields.under(SERVICE.hosts).find(|(name, _)| !names.contains(name)) {
             return Err(Error::new(format!(
                 "the service has no container `{name}` that Coolify gives hosts to"
             ))
             .hint(format!("name one of these in `hosts`: {}", names.join(", "))));
         }
-        let served = managed(fields, Some(&write.record.fields), "hosts.");
+        let served = managed(fields, Some(&write.record.fields), SERVICE.hosts);
         let is_labelled = self.0.takes_labels(fields, Some(&service.row)).await?;
-        let relabelled = service.relabelled(&if is_labelled { fields.clone() } else { Fields::new() })?;
+        let relabelled = service.relabelled(&if is_labelled { fields.clone() } else { Values::new() })?;
         let mut urls = Vec::new();
         for container in service.applications.iter().filter(|each| new || served.contains(each.name.as_str()))
         {
-            let hosts = fields.texts(&format!("hosts.{}", container.name))?;
+            let hosts = fields.list(SERVICE.hosts.at(&container.name));
             let strips = hosts.iter().any(|host| domains::has_path(host)).then_some("is_stripprefix_enabled");
             // A tunnel speaks plain HTTP to the proxy, whose own routers would redirect it without end.
-            let loops = fields.get(BEHIND).is_some() && !is_labelled && !hosts.is_empty();
+            let loops = fields.has(WAY_IN.behind) && !is_labelled && !hosts.is_empty();
             let off: Json = strips
                 .into_iter()
                 .chain(loops.then_some("is_force_https_enabled"))
@@ -360,15 +371,16 @@ impl Services {
                 urls.push(json!({ "name": container.name, "url": url }));
             }
         }
-        let network = json!({ "connect_to_docker_network": fields.flag("shared_network") });
+        let network = json!({ "connect_to_docker_network": fields.flag(SERVICE.shared_network) });
         let urls = (!urls.is_empty()).then(|| json!({ "urls": urls }));
         let stored =
             relabelled.as_ref().map_or_else(|| service.compose_digest(), |text| meaning(text.as_bytes()));
         let compose = relabelled.map(upload);
         let body = merged([service.row.identity(write)?, network].into_iter().chain(urls).chain(compose));
         self.0.claim(write, Method::PATCH, &path, body).await?.success()?;
-        if let Some(sent) = fields.optional_text("compose") {
-            written.notes = written.notes.with(SENT, sent).with(STORED, stored);
+        if let Some(sent) = fields.get(SERVICE.compose) {
+            written.notes =
+                written.notes.with(SERVICE.compose_sent, sent).with(SERVICE.compose_stored, stored);
         }
         Ok(written)
     }

@@ -6,8 +6,8 @@ use serde_json::{Value as Json, json};
 use super::client::{Client, doubted};
 use super::instance::Catalogue;
 use super::resources::merged;
-use crate::model::kinds::coolify::{GITHUB, PIN, pin_of, source};
-use crate::model::{Error, Fields};
+use crate::kinds::coolify::{APP, AppKind, GITHUB, pin_of, source};
+use crate::model::{Error, Values};
 use crate::providers::nullable;
 
 /// The id of the source that stands for public repositories on GitHub.
@@ -45,24 +45,24 @@ fn split_image(image: &str) -> (String, &str) {
 }
 
 /// The image that Coolify is to run.
-fn pinned(fields: &Fields) -> Option<&str> {
-    pin_of(fields).or(fields.optional_text("image"))
+fn pinned(fields: &Values<AppKind>) -> Option<&str> {
+    pin_of(fields).or(fields.get(APP.image))
 }
 
 /// The live image as `image` and `pin`. Coolify holds no tag beside a digest, so that comes from the fields.
-fn spelt(live: &str, desired: &Fields, recorded: Option<&Fields>) -> Fields {
+fn spelt(live: &str, desired: &Values<AppKind>, recorded: Option<&Values<AppKind>>) -> Values<AppKind> {
     let is_live = |image: &str| split_image(image) == split_image(live);
-    let declared = desired.optional_text("image");
+    let declared = desired.get(APP.image);
     if let Some(image) = declared.filter(|image| is_live(image)) {
-        return Fields::new().with("image", image);
+        return Values::new().with(APP.image, image);
     }
     if let Some(last) = recorded.filter(|last| pinned(last).is_some_and(is_live)) {
-        return Fields::new().with("image", last.optional_text("image")).with(PIN, pin_of(last));
+        return Values::new().with(APP.image, last.get(APP.image)).with(APP.pin, pin_of(last));
     }
     let pin = declared.zip(live.split_once('@')).map(|(image, (_, digest))| format!("{image}@{digest}"));
     match pin.filter(|pin| is_live(pin)) {
-        Some(pin) => Fields::new().with("image", declared).with(PIN, pin),
-        None => Fields::new().with("image", live),
+        Some(pin) => Values::new().with(APP.image, declared).with(APP.pin, pin),
+        None => Values::new().with(APP.image, live),
     }
 }
 
@@ -76,52 +76,52 @@ impl Source {
     pub async fn fields(
         &self,
         client: &Client,
-        desired: &Fields,
-        recorded: Option<&Fields>,
+        desired: &Values<AppKind>,
+        recorded: Option<&Values<AppKind>>,
         auto_deploy: bool,
-    ) -> Result<Fields, Error> {
+    ) -> Result<Values<AppKind>, Error> {
         if let Some(live) = self.image() {
-            return Ok(spelt(&live, desired, recorded).with("source", source::IMAGE));
+            return Ok(spelt(&live, desired, recorded).with(APP.source, source::IMAGE));
         }
         let unless = |value: &Option<String>, default: &str| value.clone().filter(|value| value != default);
         let repository = self.git_repository.clone().unwrap_or_default();
-        let mut fields = Fields::new()
-            .with("git.repository", repository.as_str())
-            .with("git.ref", self.git_branch.clone())
-            .with("git.commit", unless(&self.git_commit_sha, "HEAD"))
-            .with("git.folder", unless(&self.base_directory, "/"))
-            .with("git.build", (self.build_pack != DEFAULT_BUILD).then_some(self.build_pack.as_str()))
-            .with("git.auto_deploy", (!auto_deploy).then_some(false));
+        let mut fields = Values::new()
+            .with(APP.repository, repository.as_str())
+            .with(APP.git_ref, self.git_branch.clone())
+            .with(APP.commit, unless(&self.git_commit_sha, "HEAD"))
+            .with(APP.folder, unless(&self.base_directory, "/"))
+            .with(APP.build, (self.build_pack != DEFAULT_BUILD).then_some(self.build_pack.as_str()))
+            .with(APP.auto_deploy, (!auto_deploy).then_some(false));
         for (name, command) in
             COMMANDS.iter().zip([&self.install_command, &self.build_command, &self.start_command])
         {
-            fields = fields.with(format!("commands.{name}"), unless(command, ""));
+            fields = fields.with(APP.commands.at(name), unless(command, ""));
         }
         let (source, field, catalogue, id) = match (self.private_key_id, self.source_id) {
-            (Some(id), _) => (source::DEPLOY_KEY, "git.deploy_key", Catalogue::DeployKeys, id),
+            (Some(id), _) => (source::DEPLOY_KEY, APP.deploy_key, Catalogue::DeployKeys, id),
             (None, Some(PUBLIC_GITHUB)) => {
                 let url =
                     format!("{GITHUB}{}", repository.trim_start_matches(GITHUB).trim_end_matches(".git"));
-                return Ok(fields.with("source", source::PUBLIC_GITHUB).with("git.repository", url));
+                return Ok(fields.with(APP.source, source::PUBLIC_GITHUB).with(APP.repository, url));
             }
-            (None, Some(id)) => (source::GITHUB_APP, "git.github_app", Catalogue::GithubApps, id),
+            (None, Some(id)) => (source::GITHUB_APP, APP.github_app, Catalogue::GithubApps, id),
             (None, None) if repository.starts_with(GITHUB) => {
-                return Ok(fields.with("source", source::PUBLIC_GITHUB));
+                return Ok(fields.with(APP.source, source::PUBLIC_GITHUB));
             }
-            (None, None) => return Ok(fields.with("source", source::PUBLIC_GIT)),
+            (None, None) => return Ok(fields.with(APP.source, source::PUBLIC_GIT)),
         };
         let credentials = client.catalogue(catalogue).await?;
         if let Some(bare) = credentials.iter().find(|each| each.id.is_none()) {
             return Err(doubted(format!("Coolify lists `{}` without its `id`", bare.name)));
         }
         let credential = credentials.iter().find(|each| each.id == Some(id));
-        Ok(fields.with("source", source).with(field, credential.map(|each| each.name.as_str())))
+        Ok(fields.with(APP.source, source).with(field, credential.map(|each| each.name.as_str())))
     }
 
     /// Those entries of an update that say which code runs.
-    pub fn code(&self, fields: &Fields) -> Result<Json, Error> {
+    pub fn code(&self, fields: &Values<AppKind>) -> Result<Json, Error> {
         let mut body = self.update(fields)?;
-        if let Some(entries) = body.as_object_mut().filter(|_| fields.get("image").is_none()) {
+        if let Some(entries) = body.as_object_mut().filter(|_| !fields.has(APP.image)) {
             entries.retain(|key, _| {
                 ["git_branch", "git_commit_sha", "is_auto_deploy_enabled"].contains(&key.as_str())
             });
@@ -130,12 +130,12 @@ impl Source {
     }
 
     /// The entries of an update, which Coolify stores as they are sent.
-    pub fn update(&self, fields: &Fields) -> Result<Json, Error> {
+    pub fn update(&self, fields: &Values<AppKind>) -> Result<Json, Error> {
         if let Some(image) = pinned(fields) {
             let (name, tag) = split_image(image);
             return Ok(json!({ "docker_registry_image_name": name, "docker_registry_image_tag": tag }));
         }
-        let mut repository = fields.text("git.repository")?;
+        let mut repository = fields.need(APP.repository)?;
         if self.source_id == Some(PUBLIC_GITHUB) {
             repository = repository.trim_start_matches(GITHUB);
         }
@@ -144,36 +144,35 @@ impl Source {
 }
 
 /// The route that creates an application with this source, and the entry for its credential.
-pub async fn route(client: &Client, fields: &Fields) -> Result<(&'static str, Json), Error> {
-    if let Some(name) = fields.optional_text("git.github_app") {
+pub async fn route(client: &Client, fields: &Values<AppKind>) -> Result<(&'static str, Json), Error> {
+    if let Some(name) = fields.get(APP.github_app) {
         let app = client.named(Catalogue::GithubApps, name).await?;
         return Ok(("private-github-app", json!({ "github_app_uuid": app.uuid })));
     }
-    if let Some(name) = fields.optional_text("git.deploy_key") {
+    if let Some(name) = fields.get(APP.deploy_key) {
         let key = client.named(Catalogue::DeployKeys, name).await?;
         return Ok(("private-deploy-key", json!({ "private_key_uuid": key.uuid })));
     }
-    Ok((if fields.text("source")? == source::IMAGE { "dockerimage" } else { "public" }, json!({})))
+    Ok((if fields.need(APP.source)? == source::IMAGE { "dockerimage" } else { "public" }, json!({})))
 }
 
 /// The entries of a create, which Coolify takes apart itself.
-pub fn create(fields: &Fields) -> Result<Json, Error> {
+pub fn create(fields: &Values<AppKind>) -> Result<Json, Error> {
     match pinned(fields).map(split_image) {
         Some((name, tag)) => Ok(json!({ "docker_registry_image_name": format!("{name}:{tag}") })),
-        None => git(fields, fields.text("git.repository")?),
+        None => git(fields, fields.need(APP.repository)?),
     }
 }
 
-fn git(fields: &Fields, repository: &str) -> Result<Json, Error> {
+fn git(fields: &Values<AppKind>, repository: &str) -> Result<Json, Error> {
     let body = json!({
         "git_repository": repository,
-        "git_branch": fields.text("git.ref")?,
-        "git_commit_sha": fields.optional_text("git.commit").unwrap_or("HEAD"),
-        "base_directory": fields.optional_text("git.folder").unwrap_or("/"),
-        "build_pack": fields.optional_text("git.build").unwrap_or(DEFAULT_BUILD),
-        "is_auto_deploy_enabled": fields.get("git.auto_deploy").is_none(),
+        "git_branch": fields.need(APP.git_ref)?,
+        "git_commit_sha": fields.get(APP.commit).unwrap_or("HEAD"),
+        "base_directory": fields.get(APP.folder).unwrap_or("/"),
+        "build_pack": fields.get(APP.build).unwrap_or(DEFAULT_BUILD),
+        "is_auto_deploy_enabled": !fields.has(APP.auto_deploy),
     });
-    let command =
-        |name| json!({ format!("{name}_command"): fields.optional_text(&format!("commands.{name}")) });
+    let command = |name| json!({ format!("{name}_command"): fields.get(APP.commands.at(name)) });
     Ok(merged(COMMANDS.map(command).into_iter().chain([body])))
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::client::{Client, Created, Uuid};
 use super::resources::Collection;
-use crate::model::kinds::coolify::stored;
+use crate::kinds::coolify::stored;
 use crate::model::{Error, Memo, sha256_hex};
 
 #[derive(Default, Deserialize)]

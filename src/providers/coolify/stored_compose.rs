@@ -10,7 +10,8 @@ use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value as Json;
 
 use super::labels;
-use crate::model::{Error, Published};
+use crate::kinds::coolify::Published;
+use crate::model::Error;
 
 pub struct StoredCompose {
     document: Json,

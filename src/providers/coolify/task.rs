@@ -9,9 +9,9 @@ use serde_json::json;
 
 use super::client::{Client, Created, Uuid, wrongly_empty};
 use super::resources::Collection;
-use crate::model::kinds::coolify::TASK;
+use crate::kinds::coolify::{TASK, TaskKind};
 use crate::model::{
-    Description, Error, Fields, Mark, Memo, Object, Observation, Op, Probe, RemoteId, Single, Write, Written,
+    Error, Mark, Memo, Object, Observation, Op, Probe, RemoteId, Single, Values, Write, Written,
 };
 
 const MARK: usize = 150;
@@ -29,18 +29,17 @@ pub struct Task {
     timeout: Option<u64>,
 }
 
-pub fn path(fields: &Fields) -> Result<String, Error> {
-    Ok(format!("{}/scheduled-tasks", Collection::Applications.one(fields.text("app")?)))
+pub fn path(app: &str) -> String {
+    format!("{}/scheduled-tasks", Collection::Applications.one(app))
 }
 
 #[async_trait]
 impl Single for Tasks {
-    fn kind(&self) -> &'static Description {
-        &TASK
-    }
+    type Kind = TaskKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
-        let (path, app) = (path(&probe.fields)?, probe.fields.text("app")?);
+    async fn read(&self, memo: &Memo, probe: &Probe<TaskKind>) -> Result<Observation<TaskKind>, Error> {
+        let app = probe.fields.need(TASK.app)?;
+        let path = path(app);
         let tasks = memo.once(format!("coolify {path}"), self.0.find::<Vec<Task>>(&path)).await?;
         // A stray `[]` would have the task made twice. Only its runs can be asked for by its id.
         if let Some(id) = probe.recorded_id().filter(|_| matches!(tasks.as_deref(), Some([])))
@@ -50,36 +49,35 @@ impl Single for Tasks {
         }
         // A timeout that was set in Coolify stays, unless one is or was declared.
         let [is_declared, was_declared] = [Some(&probe.fields), probe.record.as_ref().map(|it| &it.fields)]
-            .map(|fields| fields.is_some_and(|fields| fields.get("timeout").is_some()));
+            .map(|fields| fields.is_some_and(|fields| fields.has(TASK.timeout)));
         let objects = tasks.iter().flatten().map(|task| {
-            let fields = Fields::new()
-                .with("app", app)
-                .with("name", Mark::without(&task.name))
-                .with("schedule", task.frequency.as_str())
-                .with("command", task.command.as_str())
+            let fields = Values::new()
+                .with(TASK.app, app)
+                .with(TASK.name, Mark::without(&task.name))
+                .with(TASK.schedule, task.frequency.as_str())
+                .with(TASK.command, task.command.as_str())
                 .with(
-                    "timeout",
+                    TASK.timeout,
                     task.timeout.filter(|it| is_declared || was_declared && *it != USUAL_TIMEOUT),
                 )
-                .with("enabled", (!task.enabled).then_some(false));
+                .with(TASK.enabled, (!task.enabled).then_some(false));
             Object::new(RemoteId::new(task.uuid.as_str()), probe.mark.claim(Some(&task.name)), fields)
         });
-        Ok(Observation::of(
-            objects
-                .filter(|task| probe.recognises(task) || task.fields.get("name") == probe.fields.get("name")),
-        ))
+        Ok(Observation::of(objects.filter(|task| {
+            probe.recognises(task) || task.fields.value(TASK.name) == probe.fields.value(TASK.name)
+        })))
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
-        let (path, fields) = (path(&write.fields)?, &write.fields);
+    async fn write(&self, write: &Write<TaskKind>) -> Result<Written<TaskKind>, Error> {
+        let (path, fields) = (path(write.fields.need(TASK.app)?), &write.fields);
         let mut body = json!({
-            "name": format!("{} {}", fields.text("name")?, write.mark.text(MARK)),
-            "command": fields.optional_text("command"),
-            "frequency": fields.optional_text("schedule"),
+            "name": format!("{} {}", fields.need(TASK.name)?, write.mark.text(MARK)),
+            "command": fields.get(TASK.command),
+            "frequency": fields.get(TASK.schedule),
             "enabled": true,
         });
-        let is_reset = matches!(&write.op, Op::Update(update) if update.changed.contains("timeout"));
-        if let Some(timeout) = fields.parse::<Option<u64>>("timeout")?.or(is_reset.then_some(USUAL_TIMEOUT)) {
+        let is_reset = matches!(&write.op, Op::Update(update) if update.changes(TASK.timeout));
+        if let Some(timeout) = fields.get(TASK.timeout).or(is_reset.then_some(USUAL_TIMEOUT)) {
             body["timeout"] = timeout.into();
         }
         match &write.op {

@@ -1,9 +1,10 @@
 //! Sends an issuer's requests, and tells its own answers from those of a proxy in front of it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, HeaderMap};
 use serde_json::Value as Json;
 use url::Url;
@@ -11,7 +12,8 @@ use url::Url;
 use super::not_found::is_foreign;
 use super::template::Request;
 use crate::http::{self, Http, Method, Network, Resend, Response};
-use crate::model::{Address, Error, Fault, Fields, Write};
+use crate::kinds::issuer::{KEY, KeyKind};
+use crate::model::{Address, Error, Fault, Values, Write};
 use crate::providers::fault_of;
 use crate::redact;
 
@@ -32,9 +34,9 @@ impl Client {
     }
 
     /// The issuer of the key at `address`, as `fields` describe it.
-    pub fn service(&self, address: &Address, fields: Fields) -> Result<Service, Error> {
+    pub fn service(&self, address: &Address, fields: Values<KeyKind>) -> Result<Service, Error> {
         let label = format!("the issuer `{}`", address.name.split('.').next().unwrap_or_default());
-        let url = fields.optional_text("url").and_then(|url| Url::parse(url.trim()).ok());
+        let url = fields.get(KEY.url).and_then(|url| Url::parse(url.trim()).ok());
         let url = url
             .filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none())
             .ok_or_else(|| {
@@ -45,17 +47,17 @@ impl Client {
                 .hint("check the value that it refers to")
             })?;
         let headers: Vec<(&str, String)> =
-            fields.under("headers.").map(|(name, value)| (name, value.expose_text())).collect();
+            fields.under(KEY.headers).map(|(name, value)| (name, value.expose_text())).collect();
         // State holds a header whole, and an error may quote the credential without its scheme.
-        for (_, value) in fields.under("headers.").filter(|(_, value)| value.is_sensitive()) {
+        for (_, value) in fields.under(KEY.headers).filter(|(_, value)| value.is_sensitive()) {
             redact::remember(value.expose_text().split_whitespace().last().unwrap_or_default());
         }
         let headers = http::secret_headers(headers.iter().map(|(name, value)| (*name, value.as_str())))?;
-        let mut connections = self.connections.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut connections = self.connections.lock();
         let http = connections
             .entry(label.clone())
             .or_insert_with(|| Arc::new(Http::new(&self.network, &label, &[])));
-        let patience = match (fields.get("health"), self.network.sandbox_url()) {
+        let patience = match (fields.value(KEY.health), self.network.sandbox_url()) {
             (None, _) => Duration::ZERO,
             (Some(_), None) => PATIENCE,
             (Some(_), Some(_)) => SANDBOX_PATIENCE,
@@ -70,7 +72,7 @@ pub struct Service {
     pub url: Url,
     pub headers: HeaderMap,
     patience: Duration,
-    pub fields: Fields,
+    pub fields: Values<KeyKind>,
 }
 
 /// Why an attempt did not succeed.
@@ -154,7 +156,7 @@ impl Service {
 
     /// The answer at a hosted issuer's health path, unless it shows that the issuer is out of reach.
     pub async fn health(&self) -> Result<Option<Response>, Setback> {
-        let Some(path) = self.fields.optional_text("health") else { return Ok(None) };
+        let Some(path) = self.fields.get(KEY.health) else { return Ok(None) };
         let request = Request { call: "health", method: Method::GET, path: path.to_owned(), body: None };
         let mut url = self.url.clone();
         url.set_path(path.split('?').next().unwrap_or(path));
@@ -171,7 +173,7 @@ impl Service {
     /// Repeats `attempt` while a hosted issuer may still be coming up. Having waited, it gives up with `fault`.
     pub async fn patiently<T, F: Future<Output = Result<T, Setback>>>(
         &self,
-        write: &Write,
+        write: &Write<KeyKind>,
         fault: Fault,
         attempt: impl Fn() -> F,
     ) -> Result<T, Error> {

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use serde::Deserialize;
 use serde_json::Value as Json;
 use url::Url;
 
@@ -10,18 +9,11 @@ use super::Key;
 use super::client::{Service, Setback};
 use super::template::{Request, Template};
 use crate::http::{Resend, Response};
-use crate::model::{Error, sha256_hex};
+use crate::kinds::issuer::{KEY, Step};
+use crate::model::{Error, Value, sha256_hex};
 
 /// Bounds a service whose every page links to a new one.
 const MOST_PAGES: usize = 10_000;
-
-#[derive(Deserialize)]
-struct Pointers {
-    items: String,
-    id: String,
-    name: String,
-    next: Option<String>,
-}
 
 /// The keys that a list showed, indexed because a whole fleet looks in it.
 #[derive(Default)]
@@ -61,24 +53,25 @@ impl Listing {
 
 impl Service {
     pub fn lists(&self) -> bool {
-        Template::new(&self.fields, "list").is_declared()
+        Template::new(&self.fields, Step::List).is_declared()
     }
 
     /// The list request, filtered by `name` if the issuer filters.
     pub fn list_request(&self, name: &str) -> Result<Request, Error> {
-        Template::new(&self.fields, "list").fill(&Key { name: name.to_owned(), ..Key::default() })
+        Template::new(&self.fields, Step::List).fill(&Key { name: name.to_owned(), ..Key::default() })
     }
 
     /// The same for all keys that can share the reply to `request`.
     pub fn list_identity(&self, request: &Request) -> String {
-        let shared = self.fields.under("headers.").chain(self.fields.under("list.reply"));
-        let shared: Vec<_> = shared.map(|(name, value)| (name, value.expose())).collect();
+        let headers =
+            Vec::from_iter(self.fields.under(KEY.headers).map(|(name, value)| (name, value.expose())));
+        let shared = (headers, self.fields.value(KEY.list_reply).map(Value::expose));
         sha256_hex(serde_json::json!([self.url, request.method.as_str(), request.path, shared]).to_string())
     }
 
     /// The inner error is a 404, which is also what a list under a registration gives while there is none.
     pub async fn list(&self, request: &Request) -> Result<Result<Listing, Response>, Setback> {
-        let pointers: Pointers = self.fields.parse("list.reply")?;
+        let pointers = self.fields.need(KEY.list_reply)?;
         let mut listing = Listing::default();
         let mut seen = HashSet::new();
         let mut next = Some(self.url_of(request)?);

@@ -7,15 +7,14 @@ use super::not_found::is_foreign;
 use super::template::Template;
 use super::{Key, revoke};
 use crate::http::{Resend, Response};
-use crate::model::{DEEPEST_STORED, Error, Fault, Fields, Update, Value, Write, Written, height};
+use crate::kinds::issuer::{KEY, KeyKind, Step};
+use crate::model::{DEEPEST_STORED, Error, Fault, Outputs, Update, Value, Write, Written, height};
 
-const SECRET: &str = "secret";
-
-pub async fn mint(client: &Client, write: &Write) -> Result<Written, Error> {
+pub async fn mint(client: &Client, write: &Write<KeyKind>) -> Result<Written<KeyKind>, Error> {
     let service = client.service(&write.address, write.fields.clone())?;
     let token = write.intent()?;
     let mut key = Key { id: token.as_str().into(), name: write.mark.key_name(token) };
-    let request = Template::new(&write.fields, "mint").fill(&key)?;
+    let request = Template::new(&write.fields, Step::Mint).fill(&key)?;
     let url = service.url_of(&request)?;
 
     // A 502 may hide a mint that was carried out, so a host that is coming up is awaited with a
@@ -49,29 +48,31 @@ pub async fn mint(client: &Client, write: &Write) -> Result<Written, Error> {
 }
 
 /// The key's outputs. Its id is taken first, so that a key whose reply lacks the rest can be revoked.
-fn read_reply(service: &Service, reply: &Response, key: &mut Key) -> Result<Fields, Error> {
+fn read_reply(service: &Service, reply: &Response, key: &mut Key) -> Result<Outputs<KeyKind>, Error> {
     let body: Json = reply.json().unwrap_or_default();
-    let pointer = |name: &str| service.fields.optional_text(&format!("mint.{name}"));
-    let at = |name: &str| body.pointer(pointer(name)?).filter(|value| !value.is_null());
-    let missing = |name: &str| {
-        let (label, pointer) = (&service.label, pointer(name).unwrap_or_default());
+    let fields = &service.fields;
+    let at = |pointer: Option<&str>| body.pointer(pointer?).filter(|value| !value.is_null());
+    let missing = |name: &str, pointer: Option<&str>| {
+        let (label, pointer) = (&service.label, pointer.unwrap_or_default());
         Error::new(format!("the reply of {label} has no usable value at `{pointer}`"))
-            .hint(format!("check the issuer's `mint.{name}` against the service's documentation"))
+            .hint(format!("check the issuer's `{name}` against the service's documentation"))
     };
-    let secret = at(SECRET).and_then(Json::as_str).filter(|secret| !secret.is_empty()).map(Value::secret);
-    if pointer("id").is_some() {
-        let id = Key::id_from(at("id")).filter(|id| !reveals(id, secret.as_ref()));
-        key.id = id.ok_or_else(|| missing("id"))?;
+    let (id_at, secret_at) = (fields.get(KEY.id_at), fields.get(KEY.secret_at));
+    let secret = at(secret_at).and_then(Json::as_str).filter(|secret| !secret.is_empty()).map(Value::secret);
+    if id_at.is_some() {
+        let id = Key::id_from(at(id_at)).filter(|id| !reveals(id, secret.as_ref()));
+        key.id = id.ok_or_else(|| missing(KEY.id_at.name(), id_at))?;
     }
     let mut outputs = key.outputs();
-    if pointer(SECRET).is_some() {
-        outputs.insert(SECRET, secret.clone().ok_or_else(|| missing(SECRET))?);
+    if secret_at.is_some() {
+        outputs.insert(KEY.secret, secret.clone().ok_or_else(|| missing(KEY.secret_at.name(), secret_at))?);
     }
-    for (name, _) in service.fields.under("mint.outputs.") {
-        let field = format!("outputs.{name}");
+    for (name, _) in fields.under(KEY.outputs_at) {
+        let field = KEY.outputs_at.at(name);
+        let value = at(fields.get(&field)).filter(|value| height(value) <= DEEPEST_STORED);
         let value =
-            at(&field).filter(|value| height(value) <= DEEPEST_STORED).ok_or_else(|| missing(&field))?;
-        outputs.insert(name, Value::derived(value.clone(), reveals(value, secret.as_ref())));
+            value.ok_or_else(|| missing(&String::from(KEY.outputs_at.at(name)), fields.get(&field)))?;
+        outputs.insert(KEY.declared.at(name), Value::derived(value.clone(), reveals(value, secret.as_ref())));
     }
     Ok(outputs)
 }
@@ -82,13 +83,16 @@ fn reveals(value: &Json, secret: Option<&Value>) -> bool {
 }
 
 /// Any other change only renews the copy of the issuer that state holds.
-pub async fn update(client: &Client, write: &Write, update: &Update) -> Result<Written, Error> {
+pub async fn update(
+    client: &Client,
+    write: &Write<KeyKind>,
+    update: &Update<KeyKind>,
+) -> Result<Written<KeyKind>, Error> {
     let (mut outputs, mut notes) = (write.record.outputs.clone(), write.record.notes.clone());
     outputs.overlay(&update.live.outputs);
     notes.overlay(&update.live.notes);
-    let template = Template::new(&write.fields, "update");
-    let changes_key =
-        update.changed.iter().any(|field| field.starts_with("mint.") || field.starts_with("update."));
+    let template = Template::new(&write.fields, Step::Update);
+    let changes_key = update.changed.iter().any(|field| KEY.mint.holds(field) || KEY.update.holds(field));
     if changes_key && template.is_declared() {
         let key = Key::held(&outputs, &notes).ok_or_else(|| Error::new("state holds no id for this key"))?;
         let service = client.service(&write.address, write.fields.clone())?;
@@ -104,11 +108,11 @@ pub async fn update(client: &Client, write: &Write, update: &Update) -> Result<W
 
         // The plan promised that the other outputs stay as they are.
         for field in &update.changed {
-            let Some(name) = field.strip_prefix("mint.outputs.") else { continue };
-            let value = write.fields.optional_text(field).and_then(|pointer| body.pointer(pointer));
+            let Some(name) = KEY.outputs_at.key_of(field) else { continue };
+            let value = write.fields.get(KEY.outputs_at.at(name)).and_then(|pointer| body.pointer(pointer));
             let value = value.cloned().unwrap_or_default();
-            let sensitive = reveals(&value, outputs.get(SECRET));
-            outputs.insert(name, Value::derived(value, sensitive));
+            let sensitive = reveals(&value, outputs.value(KEY.secret));
+            outputs.insert(KEY.declared.at(name), Value::derived(value, sensitive));
         }
     }
     Ok(Written { outputs, notes, ..Written::default() })

@@ -9,18 +9,15 @@ mod revoke;
 mod template;
 
 use async_trait::async_trait;
+use client::Client;
 use serde_json::Value as Json;
 
 use crate::http::Network;
-use crate::model::kinds::issuer::KEY;
+use crate::kinds::issuer::{KEY, KeyKind};
 use crate::model::{
-    Description, Driver, Error, Fields, ID, Memo, Observation, Op, Probe, RemoteId, Single, Value, Write,
+    Driver, Error, Memo, Notes, Observation, Op, Outputs, Probe, RemoteId, Single, Value, Values, Write,
     Written,
 };
-use client::Client;
-
-/// The note that holds the name under which a key was minted, which a rename does not change.
-const NAME: &str = "name";
 
 pub fn drivers(network: &Network) -> Vec<Box<dyn Driver>> {
     vec![Box::new(Keys(Client::new(network)))]
@@ -30,15 +27,13 @@ struct Keys(Client);
 
 #[async_trait]
 impl Single for Keys {
-    fn kind(&self) -> &'static Description {
-        &KEY
-    }
+    type Kind = KeyKind;
 
-    async fn read(&self, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+    async fn read(&self, memo: &Memo, probe: &Probe<KeyKind>) -> Result<Observation<KeyKind>, Error> {
         read::read(&self.0, memo, probe).await
     }
 
-    async fn write(&self, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<KeyKind>) -> Result<Written<KeyKind>, Error> {
         match &write.op {
             Op::Create => mint::mint(&self.0, write).await,
             Op::Update(update) => mint::update(&self.0, write, update).await,
@@ -56,8 +51,8 @@ struct Key {
 }
 
 impl Key {
-    fn held(outputs: &Fields, notes: &Fields) -> Option<Self> {
-        Some(Self { id: outputs.get(ID)?.expose().clone(), name: notes.optional_text(NAME)?.to_owned() })
+    fn held(outputs: &Outputs<KeyKind>, notes: &Notes<KeyKind>) -> Option<Self> {
+        Some(Self { id: outputs.get(KEY.id)?.clone(), name: notes.get(KEY.name)?.to_owned() })
     }
 
     /// The value, if it can be an id.
@@ -81,11 +76,11 @@ impl Key {
         RemoteId::new(format!("{}/{}", self.name, self.id_text()))
     }
 
-    fn outputs(&self) -> Fields {
-        Fields::new().with(ID, self.id.clone())
+    fn outputs(&self) -> Outputs<KeyKind> {
+        Values::new().with(KEY.id, self.id.clone())
     }
 
-    fn notes(&self) -> Fields {
-        Fields::new().with(NAME, self.name.as_str())
+    fn notes(&self) -> Notes<KeyKind> {
+        Values::new().with(KEY.name, self.name.as_str())
     }
 }

@@ -7,15 +7,19 @@ use super::Key;
 use super::client::{Client, Service};
 use super::list::Listing;
 use super::template::Template;
-use crate::model::kinds::issuer::KEY_NAME;
-use crate::model::{Claim, Error, Fields, Memo, Object, Observation, Probe};
+use crate::kinds::issuer::{KEY_NAME, KeyKind, Step};
+use crate::model::{Claim, Error, Memo, Object, Observation, Probe, Values};
 
 /// A list's keys, or the 404 that it gave.
 type Listed = Arc<Result<Listing, Error>>;
 
-pub async fn read(client: &Client, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
-    let recorded = || probe.recorded_id().map(|id| Object::new(id.clone(), Claim::Unmarkable, Fields::new()));
-    if !Template::new(&probe.fields, "list").is_declared() {
+pub async fn read(
+    client: &Client,
+    memo: &Memo,
+    probe: &Probe<KeyKind>,
+) -> Result<Observation<KeyKind>, Error> {
+    let recorded = || probe.recorded_id().map(|id| Object::new(id.clone(), Claim::Unmarkable, Values::new()));
+    if !Template::new(&probe.fields, Step::List).is_declared() {
         return Ok(Observation::of(recorded()));
     }
     let service = client.service(&probe.address, probe.fields.clone())?;
@@ -36,12 +40,12 @@ pub async fn read(client: &Client, memo: &Memo, probe: &Probe) -> Result<Observa
 struct Reader<'a> {
     service: &'a Service,
     memo: &'a Memo,
-    probe: &'a Probe,
+    probe: &'a Probe<KeyKind>,
 }
 
 impl Reader<'_> {
     /// Whether the recorded key is live, and the other keys that bear this resource's mark.
-    async fn find(&self) -> Result<Result<(bool, Vec<Object>), Error>, Error> {
+    async fn find(&self) -> Result<Result<(bool, Vec<Object<KeyKind>>), Error>, Error> {
         let Probe { mark, record, .. } = self.probe;
         let held = record.as_ref().and_then(|record| Key::held(&record.outputs, &record.notes));
         let (mut live, mut others) = (false, BTreeMap::new());
@@ -72,7 +76,8 @@ impl Reader<'_> {
     /// What to filter by. Where state knows no name, a filter that searches still finds the mark.
     fn names(&self, held: Option<&Key>) -> Vec<String> {
         let Probe { mark, record, fields, .. } = self.probe;
-        let Some(record) = record.as_ref().filter(|_| Template::new(fields, "list").carries(KEY_NAME)) else {
+        let Some(record) = record.as_ref().filter(|_| Template::new(fields, Step::List).carries(KEY_NAME))
+        else {
             return vec![mark.key_prefix()];
         };
         let unanswered = record.token.iter().filter(|_| held.is_none()).chain(&record.abandoned);

@@ -5,8 +5,8 @@ use super::client::{Client, Service, Setback, detail, is_damaged};
 use super::not_found::{is_foreign, is_unrouted};
 use super::template::Template;
 use crate::http::{Resend, Response};
-use crate::model::kinds::issuer::{KEY_ID, KEY_NAME};
-use crate::model::{Delete, Error, Fault, Fields, Phase, Token, Write};
+use crate::kinds::issuer::{KEY, KEY_ID, KEY_NAME, KeyKind, Step};
+use crate::model::{Delete, Error, Fault, Phase, Token, Values, Write};
 
 enum Outcome {
     Revoked,
@@ -14,7 +14,7 @@ enum Outcome {
     Absent,
 }
 
-pub async fn revoke(client: &Client, write: &Write, delete: &Delete) -> Result<(), Error> {
+pub async fn revoke(client: &Client, write: &Write<KeyKind>, delete: &Delete<KeyKind>) -> Result<(), Error> {
     let revoker = Revoker::new(client, write, delete)?;
     let held = Key::held(&write.record.outputs, &write.record.notes);
     if let Some(key) = &held {
@@ -31,7 +31,7 @@ pub async fn revoke(client: &Client, write: &Write, delete: &Delete) -> Result<(
 }
 
 /// Revokes a key that was just minted, and whose reply lacked something. Its id may be that.
-pub async fn unusable(service: Service, write: &Write, key: &Key) -> Result<(), Error> {
+pub async fn unusable(service: Service, write: &Write<KeyKind>, key: &Key) -> Result<(), Error> {
     let revoker = Revoker { write, home: service, earlier: None, elsewhere: None };
     match write.record.token.as_ref().filter(|token| key.id == token.as_str()) {
         Some(token) => revoker.withdraw(token).await,
@@ -40,7 +40,7 @@ pub async fn unusable(service: Service, write: &Write, key: &Key) -> Result<(), 
 }
 
 struct Revoker<'a> {
-    write: &'a Write,
+    write: &'a Write<KeyKind>,
     /// The service that minted the key: as it is declared today if its URL is the same, else as recorded.
     home: Service,
     /// The same as recorded, where that differs. Today's credential may be that of another account.
@@ -50,10 +50,11 @@ struct Revoker<'a> {
 }
 
 impl<'a> Revoker<'a> {
-    fn new(client: &Client, write: &'a Write, delete: &Delete) -> Result<Self, Error> {
+    fn new(client: &Client, write: &'a Write<KeyKind>, delete: &Delete<KeyKind>) -> Result<Self, Error> {
         let recorded = client.service(&write.address, write.fields.clone())?;
         let today = client.service(&write.address, as_of_today(&write.fields, &delete.current)).ok();
-        let asks = |service: &Service| Template::new(&service.fields, "revoke").fill(&Key::default()).ok();
+        let asks =
+            |service: &Service| Template::new(&service.fields, Step::Revoke).fill(&Key::default()).ok();
         Ok(match today.filter(|today| asks(today).is_some()) {
             None => Self { write, home: recorded, earlier: None, elsewhere: None },
             Some(today) if today.url != recorded.url => {
@@ -69,9 +70,9 @@ impl<'a> Revoker<'a> {
     }
 
     /// Whether `revoke` addresses only a place, such as an org's slug, where the successor now is.
-    fn would_hit_successor(&self, delete: &Delete) -> bool {
-        let ours = Template::new(&self.home.fields, "revoke");
-        let theirs = Template::new(&delete.current, "revoke").fill(&Key::default());
+    fn would_hit_successor(&self, delete: &Delete<KeyKind>) -> bool {
+        let ours = Template::new(&self.home.fields, Step::Revoke);
+        let theirs = Template::new(&delete.current, Step::Revoke).fill(&Key::default());
         !ours.names_a_key() && self.elsewhere.is_none() && ours.fill(&Key::default()).ok() == theirs.ok()
     }
 
@@ -103,7 +104,7 @@ impl<'a> Revoker<'a> {
         let service = self
             .elsewhere
             .as_ref()
-            .filter(|service| Template::new(&service.fields, "revoke").names_a_key())?;
+            .filter(|service| Template::new(&service.fields, Step::Revoke).names_a_key())?;
         if key.id.as_str().is_some_and(|id| uuid::Uuid::try_parse(id).is_ok()) {
             return Some(service);
         }
@@ -113,11 +114,11 @@ impl<'a> Revoker<'a> {
 
     /// Revokes whatever a mint made whose reply never came.
     async fn withdraw(&self, token: &Token) -> Result<(), Error> {
-        let mint = Template::new(&self.write.fields, "mint");
+        let mint = Template::new(&self.write.fields, Step::Mint);
         let names = self.write.mark.key_names(token);
         let by_id = mint.carries(KEY_ID);
-        let id_suffices = by_id && self.write.fields.get("mint.id").is_none();
-        let names_key = Template::new(&self.home.fields, "revoke").names_a_key();
+        let id_suffices = by_id && !self.write.fields.has(KEY.id_at);
+        let names_key = Template::new(&self.home.fields, Step::Revoke).names_a_key();
         let listable =
             mint.carries(KEY_NAME) && [&self.home].into_iter().chain(&self.earlier).any(Service::lists);
         let by_list = !by_id || listable && !(id_suffices && names_key);
@@ -170,17 +171,15 @@ impl<'a> Revoker<'a> {
 }
 
 /// Today's URL, credentials and requests, with the values that say where this key is as they were recorded.
-fn as_of_today(recorded: &Fields, current: &Fields) -> Fields {
+fn as_of_today(recorded: &Values<KeyKind>, current: &Values<KeyKind>) -> Values<KeyKind> {
+    let same_url = current.value(KEY.url) == recorded.value(KEY.url);
     let mut fields = current.clone();
-    let same_url = current.get("url") == recorded.get("url");
-    for (name, value) in recorded.iter() {
+    fields.overlay(&recorded.only(|name| {
         let is_value = name.contains(".${");
         // A credential that today's files cannot give is the recorded one, but never for another service.
-        let stands_in = same_url && current.get(name).is_none() && (is_value || name.starts_with("headers."));
-        if stands_in || is_value && !value.is_sensitive() {
-            fields.insert(name, value.clone());
-        }
-    }
+        let stands_in = same_url && current.named(name).is_none() && (is_value || KEY.headers.holds(name));
+        stands_in || is_value && recorded.named(name).is_some_and(|value| !value.is_sensitive())
+    }));
     fields
 }
 
@@ -191,7 +190,7 @@ async fn revoke_at(service: &Service, key: &Key) -> Result<Outcome, Setback> {
     {
         return Ok(Outcome::Absent);
     }
-    let request = Template::new(&service.fields, "revoke").fill(key)?;
+    let request = Template::new(&service.fields, Step::Revoke).fill(key)?;
     let url = service.url_of(&request)?;
     let mut reply = service.send(&request, &url, Resend::Safe).await?;
     if reply.status == 404 && service.is_hosted() && !service.lists() {

@@ -4,8 +4,8 @@ use serde_json::Value as Json;
 
 use super::Key;
 use crate::http::{self, Method};
-use crate::model::kinds::issuer::{DOLLAR, KEY_ID, KEY_NAME, placeholder, value_field};
-use crate::model::{Error, Fault, Fields, Value};
+use crate::kinds::issuer::{DOLLAR, KEY_ID, KEY_NAME, KeyKind, Step, placeholder};
+use crate::model::{Error, Fault, Value, Values};
 
 #[derive(PartialEq)]
 pub struct Request {
@@ -18,21 +18,22 @@ pub struct Request {
 /// One of an issuer's calls: `mint`, `update`, `revoke` or `list`.
 #[derive(Clone, Copy)]
 pub struct Template<'a> {
-    fields: &'a Fields,
-    call: &'static str,
+    fields: &'a Values<KeyKind>,
+    call: Step,
 }
 
 impl<'a> Template<'a> {
-    pub fn new(fields: &'a Fields, call: &'static str) -> Self {
+    pub fn new(fields: &'a Values<KeyKind>, call: Step) -> Self {
         Self { fields, call }
     }
 
     pub fn is_declared(self) -> bool {
-        self.part("request").is_some()
+        self.fields.has(self.call.request())
     }
 
     pub fn carries(self, name: &str) -> bool {
-        let mut parts = ["request", "body"].into_iter().filter_map(|part| self.part(part));
+        let mut parts =
+            [self.call.request(), self.call.body()].into_iter().filter_map(|part| self.fields.value(part));
         parts.any(|part| part.expose_text().contains(&placeholder(name)))
     }
 
@@ -41,7 +42,7 @@ impl<'a> Template<'a> {
     }
 
     pub fn fill(self, key: &Key) -> Result<Request, Error> {
-        let line = self.part("request").map(Value::expose_text).unwrap_or_default();
+        let line = self.fields.value(self.call.request()).map(Value::expose_text).unwrap_or_default();
         let parsed = line.split_once(' ').and_then(|(method, path)| Some((method.parse().ok()?, path)));
         let (method, path) = parsed.ok_or_else(|| self.unusable("is missing"))?;
         let path = self.text(path, key, http::escape)?;
@@ -50,12 +51,9 @@ impl<'a> Template<'a> {
         {
             return Err(self.unusable("would have `.` or `..` in its path"));
         }
-        let body = self.part("body").map(|body| self.json(body.expose(), key)).transpose()?;
-        Ok(Request { call: self.call, method, path, body })
-    }
-
-    fn part(self, name: &str) -> Option<&'a Value> {
-        self.fields.get(&format!("{}.{name}", self.call))
+        let body =
+            self.fields.value(self.call.body()).map(|body| self.json(body.expose(), key)).transpose()?;
+        Ok(Request { call: self.call.as_str(), method, path, body })
     }
 
     fn json(self, template: &Json, key: &Key) -> Result<Json, Error> {
@@ -87,13 +85,13 @@ impl<'a> Template<'a> {
             DOLLAR => Ok(DOLLAR.into()),
             KEY_ID => Ok(key.id.clone()),
             KEY_NAME => Ok(key.name.as_str().into()),
-            _ => (self.fields.get(&value_field(self.call, name)).map(|value| value.expose().clone()))
+            _ => (self.fields.get(self.call.value(name)).cloned())
                 .ok_or_else(|| self.unusable(&format!("has no value for `{}`", placeholder(name)))),
         }
     }
 
     fn unusable(self, problem: &str) -> Error {
-        Error::of(Fault::Refused, format!("the issuer's `{}` request {problem}", self.call))
+        Error::of(Fault::Refused, format!("the issuer's `{}` request {problem}", self.call.as_str()))
             .hint("check the issuer in platform.yaml, and the values that it refers to")
     }
 }

@@ -1,16 +1,17 @@
 //! A user's administrator roles in an organization or on the instance.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value as Json, json};
 
 use super::api::{Api, PERMISSIONS, Receipt};
-use super::failure::Failure;
-use super::lifecycle::{Managed, as_set, located, unmarked};
+use super::identity::{as_set, located, unmarked};
 use super::listing::{List, Named, Row, Style};
-use crate::model::kinds::zitadel::ADMINISTRATOR;
-use crate::model::{Description, Error, Fields, Memo, Observation, Probe, Update, Write, Written};
+use crate::kinds::zitadel::{ADMINISTRATOR, AdministratorKind};
+use crate::model::{Error, Memo, Observation, Op, Probe, Single, Update, Values, Write, Written};
 
 #[derive(Deserialize)]
 struct Administrator {
@@ -67,54 +68,80 @@ pub async fn instance_roles(api: &Api, user: &str) -> Result<Vec<String>, Error>
         .collect())
 }
 
-fn id(fields: &Fields) -> Result<String, Error> {
-    Ok(format!("{}/{}", fields.text("user")?, fields.optional_text("org").unwrap_or("instance")))
+fn id(fields: &Values<AdministratorKind>) -> Result<String, Error> {
+    Ok(format!(
+        "{}/{}",
+        fields.need(ADMINISTRATOR.user)?,
+        fields.get(ADMINISTRATOR.org).unwrap_or("instance")
+    ))
 }
 
-fn seat(fields: &Fields) -> Result<Json, Error> {
+fn seat(fields: &Values<AdministratorKind>) -> Result<Json, Error> {
     let resource =
-        fields.optional_text("org").map_or(json!({"instance": true}), |org| json!({"organizationId": org}));
-    Ok(json!({"userId": fields.text("user")?, "resource": resource}))
+        fields.get(ADMINISTRATOR.org).map_or(json!({"instance": true}), |org| json!({"organizationId": org}));
+    Ok(json!({"userId": fields.need(ADMINISTRATOR.user)?, "resource": resource}))
 }
 
-fn with_roles(fields: &Fields) -> Result<Json, Error> {
+fn with_roles(fields: &Values<AdministratorKind>) -> Result<Json, Error> {
     let mut request = seat(fields)?;
-    request["roles"] = fields.texts("roles")?.into();
+    request["roles"] = fields.list(ADMINISTRATOR.roles).into();
     Ok(request)
 }
 
-pub struct Administrators;
+pub struct Administrators(pub Arc<Api>);
 
 #[async_trait]
-impl Managed for Administrators {
-    fn kind(&self) -> &'static Description {
-        &ADMINISTRATOR
-    }
+impl Single for Administrators {
+    type Kind = AdministratorKind;
 
-    async fn read(&self, api: &Api, _: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
-        let seats = api.index::<Administrator>(probes, "user").await?;
-        let observe = |probe: &Probe| {
+    async fn read_all(
+        &self,
+        _: &Memo,
+        probes: &[Probe<AdministratorKind>],
+    ) -> Result<Vec<Observation<AdministratorKind>>, Error> {
+        let api = &*self.0;
+        let seats = api.index::<Administrator, _>(probes, ADMINISTRATOR.user).await?;
+        let observe = |probe: &Probe<AdministratorKind>| {
             let id = id(&probe.fields)?;
-            let found = seats.of(probe).find(|seat| seat.administers(probe.fields.optional_text("org")));
-            let fields = found.map(|seat| located(probe).with("roles", as_set(probe, "roles", &seat.roles)));
+            let found = seats.of(probe).find(|seat| seat.administers(probe.fields.get(ADMINISTRATOR.org)));
+            let fields = found.map(|seat| {
+                located(probe).with(ADMINISTRATOR.roles, as_set(probe, ADMINISTRATOR.roles, &seat.roles))
+            });
             Ok(Observation::of(fields.map(|fields| unmarked(probe, &id, fields))))
         };
         probes.iter().map(observe).collect()
     }
 
-    async fn create(&self, api: &Api, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<AdministratorKind>) -> Result<Written<AdministratorKind>, Error> {
+        match &write.op {
+            Op::Create => Self::create(&self.0, write).await,
+            Op::Update(update) => Self::update(&self.0, write, update).await,
+            Op::Delete(_) => Self::delete(&self.0, write).await.map(|()| Written::default()),
+        }
+    }
+}
+
+impl Administrators {
+    async fn create(
+        api: &Api,
+        write: &Write<AdministratorKind>,
+    ) -> Result<Written<AdministratorKind>, Error> {
         api.create::<Receipt>(PERMISSIONS, "CreateAdministrator", &with_roles(&write.fields)?).await?;
         Ok(Written::id(id(&write.fields)?))
     }
 
-    async fn update(&self, api: &Api, write: &Write, update: &Update) -> Result<Written, Error> {
-        if update.changed.contains("roles") {
+    async fn update(
+        api: &Api,
+        write: &Write<AdministratorKind>,
+        update: &Update<AdministratorKind>,
+    ) -> Result<Written<AdministratorKind>, Error> {
+        if update.changes(ADMINISTRATOR.roles) {
             api.update(PERMISSIONS, "UpdateAdministrator", &with_roles(&write.fields)?).await?;
         }
         Ok(Written::default())
     }
 
-    async fn delete(&self, api: &Api, write: &Write) -> Result<(), Failure> {
+    async fn delete(api: &Api, write: &Write<AdministratorKind>) -> Result<(), Error> {
         api.delete(PERMISSIONS, "DeleteAdministrator", &seat(&write.fields)?).await
     }
 }

@@ -1,9 +1,10 @@
 //! The connection to one instance.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json, json};
@@ -14,7 +15,7 @@ use super::failure::{Cause, Failure, allowing};
 use super::sign_in::Credential;
 use super::version;
 use crate::http::{self, Http, Method, Quota, Resend};
-use crate::model::{Block, Error, Memo};
+use crate::model::{Block, Error, Fault, Memo};
 use crate::providers::Settings;
 
 /// ZITADEL Cloud allows 50 requests a second, measured over a minute.
@@ -93,13 +94,7 @@ impl Api {
 
     /// Keeps this run's other writers of the object `id` waiting.
     pub async fn turn(&self, id: &str) -> OwnedMutexGuard<()> {
-        let turn = self
-            .turns
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(id.to_owned())
-            .or_default()
-            .clone();
+        let turn = self.turns.lock().entry(id.to_owned()).or_default().clone();
         turn.lock_owned().await
     }
 
@@ -127,8 +122,14 @@ impl Api {
         Ok(allowing(Cause::Unchanged, self.call(service, method, body).await)?)
     }
 
-    pub async fn delete(&self, service: Service, method: &str, body: &Json) -> Result<(), Failure> {
-        allowing(Cause::NotFound, self.call(service, method, body).await)
+    /// ZITADEL answers `{}` where there was nothing to remove, but so could anything in front of it.
+    pub async fn delete(&self, service: Service, method: &str, body: &Json) -> Result<(), Error> {
+        allowing(Cause::NotFound, self.call(service, method, body).await).map_err(|failure| {
+            match failure.cause {
+                Cause::Empty => Error::from(failure).with_fault(Fault::Unconfirmed),
+                _ => failure.into(),
+            }
+        })
     }
 
     /// A management v1 call on one organization. A POST is sent once.

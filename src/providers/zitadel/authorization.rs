@@ -1,15 +1,17 @@
 //! A user's roles in a project.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::api::{AUTHORIZATIONS, Api};
-use super::failure::{Cause, Failure, allowing};
-use super::lifecycle::{Managed, as_set, located, unmarked};
+use super::failure::{Cause, allowing};
+use super::identity::{as_set, located, unmarked};
 use super::listing::{List, Named, Row, Style};
-use crate::model::kinds::zitadel::AUTHORIZATION;
-use crate::model::{Description, Error, Memo, Observation, Probe, Update, Write, Written};
+use crate::kinds::zitadel::{AUTHORIZATION, AuthorizationKind};
+use crate::model::{Error, Memo, Observation, Op, Probe, Single, Update, Write, Written};
 
 #[derive(Deserialize)]
 struct Authorization {
@@ -70,45 +72,70 @@ impl Excess {
     }
 }
 
-pub struct Authorizations;
+pub struct Authorizations(pub Arc<Api>);
 
 #[async_trait]
-impl Managed for Authorizations {
-    fn kind(&self) -> &'static Description {
-        &AUTHORIZATION
-    }
+impl Single for Authorizations {
+    type Kind = AuthorizationKind;
 
-    async fn read(&self, api: &Api, _: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
-        let all = api.index::<Authorization>(probes, "user").await?;
-        let observe = |probe: &Probe| {
-            let (project, org) = (probe.fields.text("project")?, probe.fields.text("org")?);
+    async fn read_all(
+        &self,
+        _: &Memo,
+        probes: &[Probe<AuthorizationKind>],
+    ) -> Result<Vec<Observation<AuthorizationKind>>, Error> {
+        let api = &*self.0;
+        let all = api.index::<Authorization, _>(probes, AUTHORIZATION.user).await?;
+        let observe = |probe: &Probe<AuthorizationKind>| {
+            let (project, org) =
+                (probe.fields.need(AUTHORIZATION.project)?, probe.fields.need(AUTHORIZATION.org)?);
             let found =
                 all.of(probe).filter(|each| each.project.id == project && each.organization.id == org);
             Ok(Observation::of(found.map(|each| {
                 let roles: Vec<String> = each.roles.iter().map(|role| role.key.clone()).collect();
-                unmarked(probe, &each.id, located(probe).with("roles", as_set(probe, "roles", &roles)))
+                unmarked(
+                    probe,
+                    &each.id,
+                    located(probe).with(AUTHORIZATION.roles, as_set(probe, AUTHORIZATION.roles, &roles)),
+                )
             })))
         };
         probes.iter().map(observe).collect()
     }
 
-    async fn create(&self, api: &Api, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<AuthorizationKind>) -> Result<Written<AuthorizationKind>, Error> {
+        match &write.op {
+            Op::Create => Self::create(&self.0, write).await,
+            Op::Update(update) => Self::update(&self.0, write, update).await,
+            Op::Delete(_) => Self::delete(&self.0, write).await.map(|()| Written::default()),
+        }
+    }
+}
+
+impl Authorizations {
+    async fn create(
+        api: &Api,
+        write: &Write<AuthorizationKind>,
+    ) -> Result<Written<AuthorizationKind>, Error> {
         let fields = &write.fields;
-        let request = json!({"userId": fields.text("user")?, "projectId": fields.text("project")?,
-                             "organizationId": fields.text("org")?, "roleKeys": fields.texts("roles")?});
+        let request = json!({"userId": fields.need(AUTHORIZATION.user)?, "projectId": fields.need(AUTHORIZATION.project)?,
+                             "organizationId": fields.need(AUTHORIZATION.org)?, "roleKeys": fields.list(AUTHORIZATION.roles)});
         let created: Named = api.create(AUTHORIZATIONS, "CreateAuthorization", &request).await?;
         Ok(Written::id(created.id))
     }
 
-    async fn update(&self, api: &Api, write: &Write, update: &Update) -> Result<Written, Error> {
-        if update.changed.contains("roles") {
-            let request = json!({"id": write.id()?, "roleKeys": write.fields.texts("roles")?});
+    async fn update(
+        api: &Api,
+        write: &Write<AuthorizationKind>,
+        update: &Update<AuthorizationKind>,
+    ) -> Result<Written<AuthorizationKind>, Error> {
+        if update.changes(AUTHORIZATION.roles) {
+            let request = json!({"id": write.id()?, "roleKeys": write.fields.list(AUTHORIZATION.roles)});
             api.update(AUTHORIZATIONS, "UpdateAuthorization", &request).await?;
         }
         Ok(Written::default())
     }
 
-    async fn delete(&self, api: &Api, write: &Write) -> Result<(), Failure> {
+    async fn delete(api: &Api, write: &Write<AuthorizationKind>) -> Result<(), Error> {
         api.delete(AUTHORIZATIONS, "DeleteAuthorization", &json!({"id": write.id()?})).await
     }
 }

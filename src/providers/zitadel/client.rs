@@ -1,22 +1,25 @@
 //! OIDC and API applications.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value as Json, json};
 
 use super::api::{APPLICATIONS, Api};
-use super::failure::Failure;
-use super::lifecycle::{Managed, as_set, chosen_id, is_candidate, located, unmarked};
+use super::identity::{as_set, chosen_id, is_candidate, located, unmarked};
 use super::listing::{List, Row, Style, if_one};
-use crate::model::kinds::zitadel::CLIENT;
-use crate::model::{Description, Error, Fields, Memo, Object, Observation, Probe, Update, Write, Written};
+use crate::kinds::zitadel::{CLIENT, ClientKind};
+use crate::model::{
+    Error, Field, Memo, Object, Observation, Op, Outputs, Probe, Single, Update, Values, Write, Written,
+};
 
 /// ZITADEL takes an empty list of URIs to mean "no change". The last URI is therefore overwritten
 /// with one that can never resolve, which reads back as none.
 const NO_URI: &str = "https://none.invalid/";
-const URI_LISTS: [(&str, &str); 2] =
-    [("redirect_uris", "redirectUris"), ("post_logout_redirect_uris", "postLogoutRedirectUris")];
+const URI_LISTS: [(Field<ClientKind, Vec<String>>, &str); 2] =
+    [(CLIENT.redirect_uris, "redirectUris"), (CLIENT.post_logout_redirect_uris, "postLogoutRedirectUris")];
 /// An update that leaves one of these out resets it.
 const RESET_IF_OMITTED: [&str; 4] = ["grantTypes", "responseTypes", "clockSkew", "loginVersion"];
 /// Each declared type, with its application type and its way to authenticate.
@@ -48,12 +51,12 @@ enum Configuration {
 }
 
 impl Configuration {
-    fn outputs(&self) -> Fields {
+    fn outputs(&self) -> Outputs<ClientKind> {
         match self {
             Self::Oidc(config) | Self::Api(config) => {
-                Fields::new().with("client_id", config["clientId"].as_str())
+                Values::new().with(CLIENT.client_id, config["clientId"].as_str())
             }
-            Self::Saml(_) => Fields::new(),
+            Self::Saml(_) => Values::new(),
         }
     }
 }
@@ -80,21 +83,21 @@ impl Application {
         if let Configuration::Oidc(config) = &self.configuration { Some(config) } else { None }
     }
 
-    pub fn object(&self, probe: &Probe) -> Object {
-        let mut fields = located(probe).with("name", self.name.as_str());
+    pub fn object(&self, probe: &Probe<ClientKind>) -> Object<ClientKind> {
+        let mut fields = located(probe).with(CLIENT.name, self.name.as_str());
         fields = match &self.configuration {
             Configuration::Oidc(config) => {
-                URI_LISTS.iter().fold(fields.with("type", oidc_type(config)), |fields, (field, list)| {
-                    fields.with(*field, as_set(probe, field, &uris(config, list)))
+                URI_LISTS.iter().fold(fields.with(CLIENT.kind, oidc_type(config)), |fields, (field, list)| {
+                    fields.with(*field, as_set(probe, *field, &uris(config, list)))
                 })
             }
             Configuration::Api(config) => {
                 let has_secret = config["authMethodType"].as_str().is_none_or(|method| method == API_SECRET);
                 fields
-                    .with("protocol", "api")
-                    .with("type", if has_secret { "api" } else { "api, without a secret" })
+                    .with(CLIENT.protocol, "api")
+                    .with(CLIENT.kind, if has_secret { "api" } else { "api, without a secret" })
             }
-            Configuration::Saml(_) => fields.with("protocol", "saml"),
+            Configuration::Saml(_) => fields.with(CLIENT.protocol, "saml"),
         };
         Object { outputs: self.configuration.outputs(), ..unmarked(probe, &self.application_id, fields) }
     }
@@ -119,17 +122,20 @@ fn uris(config: &Json, list: &str) -> Vec<String> {
 }
 
 /// The OIDC settings that stand for the declared fields which `changed` selects.
-fn oidc_settings(fields: &Fields, changed: impl Fn(&str) -> bool) -> Result<Map<String, Json>, Error> {
+fn oidc_settings(
+    fields: &Values<ClientKind>,
+    changed: impl Fn(&str) -> bool,
+) -> Result<Map<String, Json>, Error> {
     let mut settings = Map::new();
-    let declared = fields.text("type")?;
+    let declared = fields.need(CLIENT.kind)?;
     if let Some((_, application, method)) =
-        OIDC_TYPES.iter().find(|known| known.0 == declared && changed("type"))
+        OIDC_TYPES.iter().find(|known| known.0 == declared && changed(CLIENT.kind.name()))
     {
         settings.insert("applicationType".to_owned(), json!(application));
         settings.insert("authMethodType".to_owned(), json!(method));
     }
-    for (field, list) in URI_LISTS.into_iter().filter(|(field, _)| changed(field)) {
-        let uris = fields.texts(field)?;
+    for (field, list) in URI_LISTS.into_iter().filter(|(field, _)| changed(field.name())) {
+        let uris = fields.list(field);
         settings.insert(list.to_owned(), if uris.is_empty() { json!([NO_URI]) } else { json!(uris) });
     }
     Ok(settings)
@@ -160,29 +166,32 @@ pub fn vanished() -> Error {
     Error::new("ZITADEL does not list the client").hint("apply again")
 }
 
-pub struct Clients;
+pub struct Clients(pub Arc<Api>);
 
 #[async_trait]
-impl Managed for Clients {
-    fn kind(&self) -> &'static Description {
-        &CLIENT
-    }
+impl Single for Clients {
+    type Kind = ClientKind;
 
-    async fn read(&self, api: &Api, _: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
-        let applications = api.index::<Application>(probes, "project").await?;
-        let observe = |probe: &Probe| {
+    async fn read_all(
+        &self,
+        _: &Memo,
+        probes: &[Probe<ClientKind>],
+    ) -> Result<Vec<Observation<ClientKind>>, Error> {
+        let api = &*self.0;
+        let applications = api.index::<Application, _>(probes, CLIENT.project).await?;
+        let observe = |probe: &Probe<ClientKind>| {
             let found = applications
                 .of(probe)
-                .filter(|app| is_candidate(probe, &app.application_id, "name", &app.name));
+                .filter(|app| is_candidate(probe, &app.application_id, CLIENT.name, &app.name));
             let mut seen = Observation::of(found.map(|app| app.object(probe)));
             for (field, _) in
-                URI_LISTS.iter().filter(|_| probe.declared && probe.fields.get("protocol").is_none())
+                URI_LISTS.iter().filter(|_| probe.declared && !probe.fields.has(CLIENT.protocol))
             {
-                let lists = |fields: &Fields| fields.get(field).is_some();
+                let lists = |fields: &Values<ClientKind>| fields.has(field);
                 // A list that has a reference still to come is not among the probe's fields either.
                 if !lists(&probe.fields) && seen.objects.iter().any(|live| lists(&live.fields)) {
                     seen.warnings.push(format!(
-                        "ZITADEL cannot empty `{field}`, so with none declared it holds {NO_URI}, which leads nowhere"
+                        "ZITADEL cannot empty `{}`, so with none declared it holds {NO_URI}, which leads nowhere", field.name()
                     ));
                 }
             }
@@ -191,8 +200,18 @@ impl Managed for Clients {
         Ok(probes.iter().map(observe).collect())
     }
 
+    async fn write(&self, write: &Write<ClientKind>) -> Result<Written<ClientKind>, Error> {
+        match &write.op {
+            Op::Create => Self::create(&self.0, write).await,
+            Op::Update(update) => Self::update(&self.0, write, update).await,
+            Op::Delete(_) => Self::delete(&self.0, write).await.map(|()| Written::default()),
+        }
+    }
+}
+
+impl Clients {
     /// The secret in the reply is dropped: the client's key resource mints one that state holds.
-    async fn create(&self, api: &Api, write: &Write) -> Result<Written, Error> {
+    async fn create(api: &Api, write: &Write<ClientKind>) -> Result<Written<ClientKind>, Error> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Created {
@@ -201,12 +220,12 @@ impl Managed for Clients {
             configuration: Configuration,
         }
         let fields = &write.fields;
-        let mut request = json!({"projectId": fields.text("project")?, "applicationId": chosen_id(write)?,
-                                 "name": fields.text("name")?});
-        if fields.get("protocol").is_some() {
+        let mut request = json!({"projectId": fields.need(CLIENT.project)?, "applicationId": chosen_id(write)?,
+                                 "name": fields.need(CLIENT.name)?});
+        if fields.has(CLIENT.protocol) {
             request["apiConfiguration"] = json!({"authMethodType": API_SECRET});
         } else {
-            let mut config = Json::Object(oidc_settings(fields, |field| fields.get(field).is_some())?);
+            let mut config = Json::Object(oidc_settings(fields, |field| fields.named(field).is_some())?);
             config["responseTypes"] = json!(["OIDC_RESPONSE_TYPE_CODE"]);
             config["grantTypes"] =
                 json!(["OIDC_GRANT_TYPE_AUTHORIZATION_CODE", "OIDC_GRANT_TYPE_REFRESH_TOKEN"]);
@@ -217,15 +236,23 @@ impl Managed for Clients {
     }
 
     /// Name and settings go apart: ZITADEL refuses a request in which either is unchanged.
-    async fn update(&self, api: &Api, write: &Write, update: &Update) -> Result<Written, Error> {
-        let (project, id) = (write.fields.text("project")?, write.id()?.as_str());
+    async fn update(
+        api: &Api,
+        write: &Write<ClientKind>,
+        update: &Update<ClientKind>,
+    ) -> Result<Written<ClientKind>, Error> {
+        let (project, id) = (write.fields.need(CLIENT.project)?, write.id()?.as_str());
         let change =
             |name: &str, value: Json| json!({"projectId": project, "applicationId": id, name: value});
-        if update.changed.contains("name") {
-            api.update(APPLICATIONS, "UpdateApplication", &change("name", write.fields.text("name")?.into()))
-                .await?;
+        if update.changes(CLIENT.name) {
+            api.update(
+                APPLICATIONS,
+                "UpdateApplication",
+                &change("name", write.fields.need(CLIENT.name)?.into()),
+            )
+            .await?;
         }
-        if write.fields.get("protocol").is_some() && update.changed.contains("type") {
+        if write.fields.has(CLIENT.protocol) && update.changes(CLIENT.kind) {
             let request = change("apiConfiguration", json!({"authMethodType": API_SECRET}));
             api.update(APPLICATIONS, "UpdateApplication", &request).await?;
         }
@@ -236,12 +263,8 @@ impl Managed for Clients {
         Ok(Written::default())
     }
 
-    async fn delete(&self, api: &Api, write: &Write) -> Result<(), Failure> {
-        let request = json!({"projectId": write.fields.text("project")?, "applicationId": write.id()?});
+    async fn delete(api: &Api, write: &Write<ClientKind>) -> Result<(), Error> {
+        let request = json!({"projectId": write.fields.need(CLIENT.project)?, "applicationId": write.id()?});
         api.delete(APPLICATIONS, "DeleteApplication", &request).await
-    }
-
-    fn rewrites<'a>(&self, write: &'a Write) -> Option<&'a str> {
-        write.record.id.as_ref().map(|id| id.as_str())
     }
 }

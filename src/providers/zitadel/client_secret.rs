@@ -1,45 +1,54 @@
 //! Client secrets. A client has exactly one, so minting the next is what revokes the last.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::api::{APPLICATIONS, Api};
-use super::lifecycle::{Managed, chosen_id, is_recorded_place, located, unmarked};
-use crate::model::kinds::zitadel::CLIENT_SECRET;
-use crate::model::{Description, Error, Fields, Memo, Observation, Probe, Value, Write, Written};
+use super::identity::{chosen_id, is_recorded_place, located, unmarked};
+use crate::kinds::zitadel::{CLIENT_SECRET, ClientSecretKind, OF_CLIENT};
+use crate::model::{Error, Memo, Observation, Op, Outputs, Probe, Single, Value, Write, Written};
 
-pub struct ClientSecrets;
+pub struct ClientSecrets(pub Arc<Api>);
 
 #[async_trait]
-impl Managed for ClientSecrets {
-    fn kind(&self) -> &'static Description {
-        &CLIENT_SECRET
-    }
+impl Single for ClientSecrets {
+    type Kind = ClientSecretKind;
 
     /// ZITADEL tells nothing about a secret, so the recorded one counts as live.
-    async fn read(&self, _: &Api, _: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
-        let observe = |probe: &Probe| {
+    async fn read_all(
+        &self,
+        _: &Memo,
+        probes: &[Probe<ClientSecretKind>],
+    ) -> Result<Vec<Observation<ClientSecretKind>>, Error> {
+        let observe = |probe: &Probe<ClientSecretKind>| {
             let recorded = probe.recorded_id().filter(|_| is_recorded_place(probe));
             Observation::of(recorded.map(|id| unmarked(probe, id.as_str(), located(probe))))
         };
         Ok(probes.iter().map(observe).collect())
     }
 
-    async fn create(&self, api: &Api, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<ClientSecretKind>) -> Result<Written<ClientSecretKind>, Error> {
+        match &write.op {
+            Op::Create => Self::create(&self.0, write).await,
+            Op::Update(_) | Op::Delete(_) => Ok(Written::default()),
+        }
+    }
+}
+
+impl ClientSecrets {
+    async fn create(api: &Api, write: &Write<ClientSecretKind>) -> Result<Written<ClientSecretKind>, Error> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Generated {
             client_secret: String,
         }
         let id = chosen_id(write)?;
-        let request = json!({"projectId": write.fields.text("project")?, "applicationId": write.fields.text("client")?});
+        let request = json!({"projectId": write.fields.need(OF_CLIENT.project)?, "applicationId": write.fields.need(OF_CLIENT.client)?});
         let generated: Generated = api.create(APPLICATIONS, "GenerateClientSecret", &request).await?;
-        let outputs = Fields::new().with_value("secret", Value::secret(generated.client_secret));
+        let outputs = Outputs::new().with(CLIENT_SECRET.secret, Value::secret(generated.client_secret));
         Ok(Written { outputs, ..Written::id(id) })
-    }
-
-    fn is_listed(&self) -> bool {
-        false
     }
 }

@@ -10,12 +10,15 @@ use serde_json::{Value as Json, json};
 
 use super::api::{Api, ORGS, Receipt, SETTINGS};
 use super::failure::Failure;
-use super::lifecycle::{Managed, is_recorded_place, located, unmarked};
+use super::identity::{is_recorded_place, located, unmarked};
 use super::listing::{List, Style};
 use crate::http::{Method, escape};
-use crate::model::kinds::zitadel::{DOMAIN, DOMAIN_VERIFICATION};
+use crate::kinds::zitadel::{
+    CLAIMED, Claimed, DOMAIN, DOMAIN_VERIFICATION, DomainKind, DomainVerificationKind,
+};
 use crate::model::{
-    Block, Condition, Description, Error, Fields, Memo, Observation, Probe, Update, Write, Written,
+    Block, Condition, Error, Has, Memo, Observation, Op, Outputs, Probe, Single, Update, Values, Write,
+    Written,
 };
 
 const LIST: List = List {
@@ -24,7 +27,7 @@ const LIST: List = List {
     style: Style::New("domains"),
     order: "DOMAIN_FIELD_NAME_NAME",
 };
-const CHALLENGE: &str = "challenge";
+
 const BY_DNS: &str = "DOMAIN_VALIDATION_TYPE_DNS";
 const ALREADY_VERIFIED: &str = "ORG-HGw21";
 /// The record is missing, holds something else, or could not be looked up in time.
@@ -56,27 +59,31 @@ pub async fn needs_proof(api: &Api, context: Json) -> Result<bool, Error> {
     Ok(settings["requireOrgDomainVerification"] == true)
 }
 
-async fn domains(api: &Api, memo: &Memo, fields: &Fields) -> Result<Arc<Vec<Domain>>, Error> {
-    let org = fields.text("org")?;
+async fn domains<K: Has<Claimed>>(
+    api: &Api,
+    memo: &Memo,
+    fields: &Values<K>,
+) -> Result<Arc<Vec<Domain>>, Error> {
+    let org = fields.need(CLAIMED.org)?;
     memo.once(format!("zitadel.domains/{org}"), api.list(&LIST, json!({"organizationId": org}), Vec::new()))
         .await
 }
 
-async fn find(api: &Api, memo: &Memo, fields: &Fields) -> Result<Option<Domain>, Error> {
-    let name = fields.text("domain")?;
+async fn find<K: Has<Claimed>>(api: &Api, memo: &Memo, fields: &Values<K>) -> Result<Option<Domain>, Error> {
+    let name = fields.need(CLAIMED.domain)?;
     Ok(domains(api, memo, fields).await?.iter().find(|each| each.domain == name).cloned())
 }
 
-fn id(fields: &Fields) -> Result<String, Error> {
-    Ok(format!("{}/{}", fields.text("org")?, fields.text("domain")?))
+fn id<K: Has<Claimed>>(fields: &Values<K>) -> Result<String, Error> {
+    Ok(format!("{}/{}", fields.need(CLAIMED.org)?, fields.need(CLAIMED.domain)?))
 }
 
-fn naming(fields: &Fields) -> Result<Json, Error> {
-    Ok(json!({"organizationId": fields.text("org")?, "domain": fields.text("domain")?}))
+fn naming<K: Has<Claimed>>(fields: &Values<K>) -> Result<Json, Error> {
+    Ok(json!({"organizationId": fields.need(CLAIMED.org)?, "domain": fields.need(CLAIMED.domain)?}))
 }
 
 /// Asks for a token, which replaces any earlier one. A domain that is verified needs none.
-async fn challenge(api: &Api, fields: &Fields) -> Result<Fields, Error> {
+async fn challenge(api: &Api, fields: &Values<DomainKind>) -> Result<Outputs<DomainKind>, Error> {
     #[derive(Deserialize)]
     struct Generated {
         token: String,
@@ -88,16 +95,20 @@ async fn challenge(api: &Api, fields: &Fields) -> Result<Fields, Error> {
         Err(failure) if failure.has_id(ALREADY_VERIFIED) => String::new(),
         Err(failure) => return Err(failure.into()),
     };
-    Ok(Fields::new().with(CHALLENGE, token))
+    Ok(Values::new().with(DOMAIN.challenge, token))
 }
 
-async fn observe(api: &Api, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
+async fn observe(
+    api: &Api,
+    memo: &Memo,
+    probe: &Probe<DomainKind>,
+) -> Result<Observation<DomainKind>, Error> {
     let Some(live) = find(api, memo, &probe.fields).await? else { return Ok(Observation::default()) };
     let record = probe.record.as_ref().filter(|_| is_recorded_place(probe));
-    let held = record.and_then(|record| record.outputs.optional_text(CHALLENGE)).unwrap_or_default();
+    let held = record.and_then(|record| record.outputs.get(DOMAIN.challenge)).unwrap_or_default();
     let mut object = unmarked(probe, &id(&probe.fields)?, located(probe));
     if live.is_verified || live.validation_type == BY_DNS && !held.is_empty() {
-        object.outputs = Fields::new().with(CHALLENGE, held);
+        object.outputs = Outputs::new().with(DOMAIN.challenge, held);
     } else {
         object.condition =
             Condition::Unfinished("it needs a new challenge, since none can be read back".to_owned());
@@ -105,30 +116,42 @@ async fn observe(api: &Api, memo: &Memo, probe: &Probe) -> Result<Observation, E
     Ok(Observation::of([object]))
 }
 
-pub struct Domains;
+pub struct Domains(pub Arc<Api>);
 
 #[async_trait]
-impl Managed for Domains {
-    fn kind(&self) -> &'static Description {
-        &DOMAIN
+impl Single for Domains {
+    type Kind = DomainKind;
+
+    async fn read(&self, memo: &Memo, probe: &Probe<DomainKind>) -> Result<Observation<DomainKind>, Error> {
+        observe(&self.0, memo, probe).await
     }
 
-    async fn read(&self, api: &Api, memo: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
-        try_join_all(probes.iter().map(|probe| observe(api, memo, probe))).await
+    async fn write(&self, write: &Write<DomainKind>) -> Result<Written<DomainKind>, Error> {
+        match &write.op {
+            Op::Create => Self::create(&self.0, write).await,
+            Op::Update(update) => Self::update(&self.0, write, update).await,
+            Op::Delete(_) => Self::delete(&self.0, write).await.map(|()| Written::default()),
+        }
     }
+}
 
-    async fn create(&self, api: &Api, write: &Write) -> Result<Written, Error> {
-        let needs_proof = needs_proof(api, json!({"orgId": write.fields.text("org")?})).await?;
+impl Domains {
+    async fn create(api: &Api, write: &Write<DomainKind>) -> Result<Written<DomainKind>, Error> {
+        let needs_proof = needs_proof(api, json!({"orgId": write.fields.need(CLAIMED.org)?})).await?;
         api.create::<Receipt>(ORGS, "AddOrganizationDomain", &naming(&write.fields)?).await?;
         let added = Written::id(id(&write.fields)?);
         if !needs_proof {
-            return Ok(Written { outputs: Fields::new().with(CHALLENGE, ""), ..added });
+            return Ok(Written { outputs: Outputs::new().with(DOMAIN.challenge, ""), ..added });
         }
-        write.journal.checkpoint(added.clone()).await?;
+        write.checkpoint(added.clone()).await?;
         Ok(Written { outputs: challenge(api, &write.fields).await?, ..added })
     }
 
-    async fn update(&self, api: &Api, write: &Write, update: &Update) -> Result<Written, Error> {
+    async fn update(
+        api: &Api,
+        write: &Write<DomainKind>,
+        update: &Update<DomainKind>,
+    ) -> Result<Written<DomainKind>, Error> {
         let outputs = match update.live.condition {
             Condition::Sound => update.live.outputs.clone(),
             _ => challenge(api, &write.fields).await?,
@@ -137,8 +160,8 @@ impl Managed for Domains {
     }
 
     /// The primary domain cannot be deleted, so where someone made this one primary, another is first.
-    async fn delete(&self, api: &Api, write: &Write) -> Result<(), Failure> {
-        let (org, name) = (write.fields.text("org")?, write.fields.text("domain")?);
+    async fn delete(api: &Api, write: &Write<DomainKind>) -> Result<(), Error> {
+        let (org, name) = (write.fields.need(CLAIMED.org)?, write.fields.need(CLAIMED.domain)?);
         let all = domains(api, &Memo::default(), &write.fields).await?;
         if all.iter().any(|each| each.is_primary && each.domain == name)
             && let Some(other) = all.iter().find(|each| each.is_verified && !each.is_primary)
@@ -150,16 +173,19 @@ impl Managed for Domains {
     }
 }
 
-pub struct Verifications;
+pub struct Verifications(pub Arc<Api>);
 
 #[async_trait]
-impl Managed for Verifications {
-    fn kind(&self) -> &'static Description {
-        &DOMAIN_VERIFICATION
-    }
+impl Single for Verifications {
+    type Kind = DomainVerificationKind;
 
     /// A domain that is verified already stands in nobody's way, so only a recorded one is reported.
-    async fn read(&self, api: &Api, memo: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
+    async fn read_all(
+        &self,
+        memo: &Memo,
+        probes: &[Probe<DomainVerificationKind>],
+    ) -> Result<Vec<Observation<DomainVerificationKind>>, Error> {
+        let api = &*self.0;
         try_join_all(probes.iter().map(|probe| async move {
             let verified = find(api, memo, &probe.fields).await?.is_some_and(|live| live.is_verified);
             let object = unmarked(probe, &id(&probe.fields)?, located(probe));
@@ -168,9 +194,24 @@ impl Managed for Verifications {
         .await
     }
 
-    async fn create(&self, api: &Api, write: &Write) -> Result<Written, Error> {
+    async fn write(
+        &self,
+        write: &Write<DomainVerificationKind>,
+    ) -> Result<Written<DomainVerificationKind>, Error> {
+        match &write.op {
+            Op::Create => Self::create(&self.0, write).await,
+            Op::Update(_) | Op::Delete(_) => Ok(Written::default()),
+        }
+    }
+}
+
+impl Verifications {
+    async fn create(
+        api: &Api,
+        write: &Write<DomainVerificationKind>,
+    ) -> Result<Written<DomainVerificationKind>, Error> {
         let (request, verified) = (naming(&write.fields)?, Written::id(id(&write.fields)?));
-        let token = write.fields.text(CHALLENGE)?;
+        let token = write.fields.need(DOMAIN_VERIFICATION.challenge)?;
         if token.is_empty() {
             return Ok(verified);
         }
@@ -182,7 +223,7 @@ impl Managed for Verifications {
                 _ => Some(Ok(())),
             })
         };
-        let domain = write.fields.text("domain")?;
+        let domain = write.fields.need(CLAIMED.domain)?;
         let outcome = write.wait_up_to("ZITADEL to see the TXT record", PROPAGATION, verify).await?;
         let unseen = || {
             Block::new(
@@ -191,10 +232,5 @@ impl Managed for Verifications {
             )
         };
         outcome.ok_or_else(unseen)?.map(|()| verified)
-    }
-
-    /// A verification cannot be undone, so there is no absence to wait for.
-    fn lingers(&self) -> bool {
-        true
     }
 }

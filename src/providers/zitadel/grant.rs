@@ -6,6 +6,7 @@
 //! another withdrawn one. So a grant is narrowed through v1, and what is left is withdrawn user by user.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
@@ -14,18 +15,14 @@ use serde_json::{Value as Json, json};
 
 use super::api::{Api, PROJECTS, Receipt};
 use super::authorization::beyond;
-use super::failure::{Cause, Failure, allowing};
-use super::lifecycle::{Managed, as_set, located, unmarked};
+use super::failure::{Cause, allowing};
+use super::identity::{as_set, located, unmarked};
 use super::listing::{Index, List, Row, Style};
 use crate::http::{Method, escape};
-use crate::model::kinds::zitadel::GRANT;
+use crate::kinds::zitadel::{GRANT, GrantKind};
 use crate::model::{
-    Condition, Description, Error, Fields, Loss, Memo, Observation, Probe, Update, Write, Written,
+    Condition, Error, Loss, Memo, Notes, Observation, Op, Probe, Single, Update, Values, Write, Written,
 };
-
-/// The note of the roles that the grant had when no user was seen to hold more. Customers may be many,
-/// so they are listed only where the grant has changed since.
-const CHECKED: &str = "checked_roles";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -55,37 +52,42 @@ impl Row for Grant {
     }
 }
 
-fn id(fields: &Fields) -> Result<String, Error> {
-    Ok(format!("{}/{}", fields.text("project")?, fields.text("org")?))
+fn id(fields: &Values<GrantKind>) -> Result<String, Error> {
+    Ok(format!("{}/{}", fields.need(GRANT.project)?, fields.need(GRANT.org)?))
 }
 
-fn parties(fields: &Fields) -> Result<Json, Error> {
-    Ok(json!({"projectId": fields.text("project")?, "grantedOrganizationId": fields.text("org")?}))
+fn parties(fields: &Values<GrantKind>) -> Result<Json, Error> {
+    Ok(json!({"projectId": fields.need(GRANT.project)?, "grantedOrganizationId": fields.need(GRANT.org)?}))
 }
 
-fn with_roles(fields: &Fields) -> Result<Json, Error> {
+fn with_roles(fields: &Values<GrantKind>) -> Result<Json, Error> {
     let mut request = parties(fields)?;
-    request["roleKeys"] = fields.texts("roles")?.into();
+    request["roleKeys"] = fields.list(GRANT.roles).into();
     Ok(request)
 }
 
-fn checked(roles: &[String]) -> Fields {
-    Fields::new().with(CHECKED, Json::from_iter(BTreeSet::from_iter(roles.iter().cloned())))
+fn checked(roles: &[String]) -> Notes<GrantKind> {
+    Notes::new().with(GRANT.checked_roles, Vec::from_iter(BTreeSet::from_iter(roles)))
 }
 
-async fn observe(api: &Api, grants: &Index<Grant>, probe: &Probe) -> Result<Observation, Error> {
-    let (id, org) = (id(&probe.fields)?, probe.fields.text("org")?);
+async fn observe(
+    api: &Api,
+    grants: &Index<Grant, GrantKind>,
+    probe: &Probe<GrantKind>,
+) -> Result<Observation<GrantKind>, Error> {
+    let (id, org) = (id(&probe.fields)?, probe.fields.need(GRANT.org)?);
     let Some(grant) = grants.of(probe).find(|grant| grant.granted_organization_id == org) else {
         return Ok(Observation::default());
     };
     let live = &grant.granted_role_keys;
-    let mut object = unmarked(probe, &id, located(probe).with("roles", as_set(probe, "roles", live)));
-    let wanted = probe.fields.texts("roles")?;
+    let mut object = unmarked(probe, &id, located(probe).with(GRANT.roles, as_set(probe, GRANT.roles, live)));
+    let wanted = probe.fields.list(GRANT.roles);
     let withdrawn = live.iter().filter(|role| !wanted.contains(role));
     object.losses =
-        withdrawn.map(|role| Loss::of("roles", format!("which customers have `{role}`"))).collect();
+        withdrawn.map(|role| Loss::of(GRANT.roles, format!("which customers have `{role}`"))).collect();
     let is_checked = probe.record.as_ref().is_some_and(|record| {
-        record.unsure.is_empty() && record.notes.get(CHECKED) == checked(live).get(CHECKED)
+        record.unsure.is_empty()
+            && record.notes.value(GRANT.checked_roles) == checked(live).value(GRANT.checked_roles)
     });
     if probe.declared && !is_checked {
         let excess = beyond(api, &grant.project_id, org, live).await?;
@@ -102,7 +104,7 @@ async fn observe(api: &Api, grants: &Index<Grant>, probe: &Probe) -> Result<Obse
 }
 
 /// Sets the grant's roles through v1, which knows a grant by an id that v2 does not show.
-async fn narrow(api: &Api, fields: &Fields) -> Result<(), Error> {
+async fn narrow(api: &Api, fields: &Values<GrantKind>) -> Result<(), Error> {
     #[derive(Deserialize)]
     struct Found {
         result: Vec<Numbered>,
@@ -113,7 +115,7 @@ async fn narrow(api: &Api, fields: &Fields) -> Result<(), Error> {
         grant_id: String,
         granted_org_id: String,
     }
-    let (project, org) = (fields.text("project")?, fields.text("org")?);
+    let (project, org) = (fields.need(GRANT.project)?, fields.need(GRANT.org)?);
     let gone = || Error::new("the grant is no longer there").hint("run the command again");
     let grants: Vec<Grant> = api.list(&Grant::LIST, json!({}), Grant::filters(&[project])).await?;
     let owner = &grants.iter().find(|grant| grant.project_id == project).ok_or_else(gone)?.organization_id;
@@ -122,42 +124,59 @@ async fn narrow(api: &Api, fields: &Fields) -> Result<(), Error> {
         api.manage(owner, Method::POST, &format!("{path}/_search"), Some(&json!({}))).await?;
     let grant = result.iter().find(|grant| grant.granted_org_id == org).ok_or_else(gone)?;
     let (path, roles) =
-        (format!("{path}/{}", escape(&grant.grant_id)), json!({"roleKeys": fields.texts("roles")?}));
+        (format!("{path}/{}", escape(&grant.grant_id)), json!({"roleKeys": fields.list(GRANT.roles)}));
     Ok(allowing(Cause::Unchanged, api.manage(owner, Method::PUT, &path, Some(&roles)).await)?)
 }
 
-pub struct Grants;
+pub struct Grants(pub Arc<Api>);
 
 #[async_trait]
-impl Managed for Grants {
-    fn kind(&self) -> &'static Description {
-        &GRANT
-    }
+impl Single for Grants {
+    type Kind = GrantKind;
 
-    async fn read(&self, api: &Api, _: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
-        let grants = api.index::<Grant>(probes, "project").await?;
+    async fn read_all(
+        &self,
+        _: &Memo,
+        probes: &[Probe<GrantKind>],
+    ) -> Result<Vec<Observation<GrantKind>>, Error> {
+        let api = &*self.0;
+        let grants = api.index::<Grant, _>(probes, GRANT.project).await?;
         try_join_all(probes.iter().map(|probe| observe(api, &grants, probe))).await
     }
 
-    async fn create(&self, api: &Api, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<GrantKind>) -> Result<Written<GrantKind>, Error> {
+        match &write.op {
+            Op::Create => Self::create(&self.0, write).await,
+            Op::Update(update) => Self::update(&self.0, write, update).await,
+            Op::Delete(_) => Self::delete(&self.0, write).await.map(|()| Written::default()),
+        }
+    }
+}
+
+impl Grants {
+    async fn create(api: &Api, write: &Write<GrantKind>) -> Result<Written<GrantKind>, Error> {
         api.create::<Receipt>(PROJECTS, "CreateProjectGrant", &with_roles(&write.fields)?).await?;
-        Ok(Written { notes: checked(&write.fields.texts("roles")?), ..Written::id(id(&write.fields)?) })
+        Ok(Written { notes: checked(&write.fields.list(GRANT.roles)), ..Written::id(id(&write.fields)?) })
     }
 
-    async fn update(&self, api: &Api, write: &Write, update: &Update) -> Result<Written, Error> {
-        let (fields, roles) = (&write.fields, write.fields.texts("roles")?);
-        if update.live.fields.texts("roles")?.iter().any(|role| !roles.contains(role)) {
+    async fn update(
+        api: &Api,
+        write: &Write<GrantKind>,
+        update: &Update<GrantKind>,
+    ) -> Result<Written<GrantKind>, Error> {
+        let (fields, roles) = (&write.fields, write.fields.list(GRANT.roles));
+        if update.live.fields.list(GRANT.roles).iter().any(|role| !roles.contains(role)) {
             narrow(api, fields).await?;
-        } else if update.changed.contains("roles") {
+        } else if update.changes(GRANT.roles) {
             api.update(PROJECTS, "UpdateProjectGrant", &with_roles(fields)?).await?;
         }
-        for excess in beyond(api, fields.text("project")?, fields.text("org")?, &roles).await? {
+        for excess in beyond(api, fields.need(GRANT.project)?, fields.need(GRANT.org)?, &roles).await? {
             excess.withdraw(api).await?;
         }
         Ok(Written { notes: checked(&roles), ..Written::default() })
     }
 
-    async fn delete(&self, api: &Api, write: &Write) -> Result<(), Failure> {
+    async fn delete(api: &Api, write: &Write<GrantKind>) -> Result<(), Error> {
         api.delete(PROJECTS, "DeleteProjectGrant", &parties(&write.fields)?).await
     }
 }

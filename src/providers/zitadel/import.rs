@@ -9,8 +9,8 @@ use super::login_policy::invites_registration;
 use super::org::Directory;
 use super::project::Project;
 use super::role::{self, Role};
-use crate::model::kinds::zitadel::{CLIENT, PROJECT};
-use crate::model::{Error, Fields, Memo};
+use crate::kinds::zitadel::{CLIENT, PROJECT};
+use crate::model::{Error, Memo, Values};
 use crate::providers::Settings;
 use crate::providers::import::{Draft, Survey, literal, put};
 
@@ -56,17 +56,17 @@ pub async fn read(settings: &Settings, survey: &Survey, title: &str, draft: &mut
     let clients: Vec<Application> =
         api.list(&Application::LIST, json!({}), Application::filters(&[project])).await?;
     for client in clients.iter().filter(|client| client.holder() == project) {
-        let fields = client.object(&survey.probe(Fields::new())).fields;
-        let name = fields.text("name")?;
-        let Some(kind) = fields.optional_text("type").filter(|kind| TYPES.contains(kind)) else {
+        let fields = client.object(&survey.probe(Values::new())).fields;
+        let name = fields.need(CLIENT.name)?;
+        let Some(kind) = fields.get(CLIENT.kind).filter(|kind| TYPES.contains(kind)) else {
             draft.note(format!("the ZITADEL application `{name}`: no client `type` signs in as it does"));
             continue;
         };
         let mut entry = Map::new();
         put(&mut entry, &["type"], kind);
-        for list in ["redirect_uris", "post_logout_redirect_uris"] {
-            let uris = fields.texts(list)?;
-            put(&mut entry, &[list], uris.iter().map(|uri| literal(uri)).collect::<Vec<_>>());
+        for list in [CLIENT.redirect_uris, CLIENT.post_logout_redirect_uris] {
+            let uris = fields.list(list);
+            put(&mut entry, &[list.name()], uris.iter().map(|uri| literal(uri)).collect::<Vec<_>>());
         }
         let key = survey.key(name, |key| draft.has(&["auth", "clients", key]));
         draft.put(&["auth", "clients", &key], entry);

@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::api::{Api, Service};
 use super::failure::Failure;
-use crate::model::{Error, Fault, Probe};
+use crate::model::{Error, Fault, Field, Has, Probe};
 
 /// The most that a default installation allows, and its default, for one that allows less.
 const LARGE_PAGE: usize = 1000;
@@ -65,22 +65,26 @@ pub struct Named {
     pub id: String,
 }
 
-pub struct Index<T> {
-    field: &'static str,
+pub struct Index<T, G> {
+    field: Field<G, String>,
     rows: HashMap<String, Vec<T>>,
 }
 
-impl<T> Index<T> {
-    pub fn of(&self, probe: &Probe) -> impl Iterator<Item = &T> {
-        probe.fields.optional_text(self.field).and_then(|holder| self.rows.get(holder)).into_iter().flatten()
+impl<T, G> Index<T, G> {
+    pub fn of<K: Has<G>>(&self, probe: &Probe<K>) -> impl Iterator<Item = &T> {
+        probe.fields.get(self.field).and_then(|holder| self.rows.get(holder)).into_iter().flatten()
     }
 }
 
 impl Api {
     /// One list for all the probes, each of which names its holder in `field`.
-    pub async fn index<T: Row>(&self, probes: &[Probe], field: &'static str) -> Result<Index<T>, Error> {
+    pub async fn index<T: Row, G>(
+        &self,
+        probes: &[Probe<impl Has<G>>],
+        field: Field<G, String>,
+    ) -> Result<Index<T, G>, Error> {
         let holders: BTreeSet<&str> =
-            probes.iter().map(|probe| probe.fields.text(field)).collect::<Result<_, _>>()?;
+            probes.iter().map(|probe| probe.fields.need(field)).collect::<Result<_, _>>()?;
         let filters = T::filters(&Vec::from_iter(holders));
         let mut rows = HashMap::<String, Vec<T>>::new();
         for row in self.list::<T>(&T::LIST, json!({}), filters).await? {

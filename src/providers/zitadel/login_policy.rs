@@ -2,22 +2,24 @@
 //! carries the whole of the policy in force, with the declared fields laid over it. It has no delete,
 //! which would put the organization back on the instance's policy.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
-use futures::future::try_join_all;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
 
 use super::api::{Api, Receipt};
 use super::failure::{Cause, Failure, allowing};
-use super::lifecycle::{Managed, located, unmarked};
+use super::identity::{located, unmarked};
 use super::org::Directory;
 use crate::http::Method;
-use crate::model::kinds::zitadel::LOGIN_POLICY;
-use crate::model::{Description, Error, Memo, Observation, Probe, Update, Write, Written};
+use crate::kinds::zitadel::{LOGIN_POLICY, LoginPolicyKind};
+use crate::model::{Error, Field, Memo, Observation, Op, Probe, Single, Update, Write, Written};
 
 const OWN: &str = "/policies/login";
 const INSTANCE_DEFAULT: &str = "/policies/default/login";
-const DECLARED: [(&str, &str); 2] = [("register", "allowRegister"), ("mfa", "forceMfa")];
+const DECLARED: [(Field<LoginPolicyKind, bool>, &str); 2] =
+    [(LOGIN_POLICY.register, "allowRegister"), (LOGIN_POLICY.mfa, "forceMfa")];
 /// What a read gives and no write takes.
 const READ_ONLY: [&str; 2] = ["details", "isDefault"];
 /// What only a create takes.
@@ -45,25 +47,24 @@ fn is_on(policy: &Policy, name: &str) -> bool {
     policy.get(name) == Some(&Json::Bool(true))
 }
 
-fn overlaid(mut policy: Policy, write: &Write) -> Policy {
+fn overlaid(mut policy: Policy, write: &Write<LoginPolicyKind>) -> Policy {
     policy.retain(|name, _| !READ_ONLY.contains(&name.as_str()));
-    for (field, name) in DECLARED.into_iter().filter(|(field, _)| write.fields.get(field).is_some()) {
+    for (field, name) in DECLARED.into_iter().filter(|(field, _)| write.fields.has(field)) {
         policy.insert(name.to_owned(), write.fields.flag(field).into());
     }
     policy
 }
 
-async fn observe(api: &Api, probe: &Probe) -> Result<Observation, Error> {
-    let org = probe.fields.text("org")?;
+async fn observe(api: &Api, probe: &Probe<LoginPolicyKind>) -> Result<Observation<LoginPolicyKind>, Error> {
+    let org = probe.fields.need(LOGIN_POLICY.org)?;
     let policy = match fetch(api, org, OWN).await {
         Ok(policy) => policy,
         // An organization that is gone is answered like one that the caller may not see.
         Err(_) if !Directory::of_id(api, org).await?.holds(org) => return Ok(Observation::default()),
         Err(error) => return Err(error),
     };
-    let is_managed = |field: &str| {
-        probe.fields.get(field).is_some()
-            || probe.record.as_ref().is_some_and(|record| record.fields.get(field).is_some())
+    let is_managed = |field: &Field<LoginPolicyKind, bool>| {
+        probe.fields.has(field) || probe.record.as_ref().is_some_and(|record| record.fields.has(field))
     };
     let managed = DECLARED.into_iter().filter(|(field, _)| is_managed(field));
     let fields =
@@ -71,20 +72,32 @@ async fn observe(api: &Api, probe: &Probe) -> Result<Observation, Error> {
     Ok(Observation::of((!is_on(&policy, "isDefault")).then(|| unmarked(probe, org, fields))))
 }
 
-pub struct LoginPolicies;
+pub struct LoginPolicies(pub Arc<Api>);
 
 #[async_trait]
-impl Managed for LoginPolicies {
-    fn kind(&self) -> &'static Description {
-        &LOGIN_POLICY
+impl Single for LoginPolicies {
+    type Kind = LoginPolicyKind;
+
+    async fn read(
+        &self,
+        _: &Memo,
+        probe: &Probe<LoginPolicyKind>,
+    ) -> Result<Observation<LoginPolicyKind>, Error> {
+        observe(&self.0, probe).await
     }
 
-    async fn read(&self, api: &Api, _: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
-        try_join_all(probes.iter().map(|probe| observe(api, probe))).await
+    async fn write(&self, write: &Write<LoginPolicyKind>) -> Result<Written<LoginPolicyKind>, Error> {
+        match &write.op {
+            Op::Create => Self::create(&self.0, write).await,
+            Op::Update(update) => Self::update(&self.0, write, update).await,
+            Op::Delete(_) => Ok(Written::default()),
+        }
     }
+}
 
-    async fn create(&self, api: &Api, write: &Write) -> Result<Written, Error> {
-        let org = write.fields.text("org")?;
+impl LoginPolicies {
+    async fn create(api: &Api, write: &Write<LoginPolicyKind>) -> Result<Written<LoginPolicyKind>, Error> {
+        let org = write.fields.need(LOGIN_POLICY.org)?;
         let mut policy = overlaid(fetch(api, org, INSTANCE_DEFAULT).await?, write);
         for link in policy.get_mut("idps").and_then(Json::as_array_mut).into_iter().flatten() {
             *link = json!({"idpId": link["idpId"], "ownerType": "IDP_OWNER_TYPE_SYSTEM"});
@@ -93,16 +106,20 @@ impl Managed for LoginPolicies {
         Ok(Written::id(org))
     }
 
-    async fn update(&self, api: &Api, write: &Write, update: &Update) -> Result<Written, Error> {
+    async fn update(
+        api: &Api,
+        write: &Write<LoginPolicyKind>,
+        update: &Update<LoginPolicyKind>,
+    ) -> Result<Written<LoginPolicyKind>, Error> {
         if update.changed.is_empty() {
             return Ok(Written::default());
         }
-        let org = write.fields.text("org")?;
+        let org = write.fields.need(LOGIN_POLICY.org)?;
         let mut policy = overlaid(fetch(api, org, OWN).await?, write);
         policy.retain(|name, _| !LISTS.contains(&name.as_str()));
         // A field that is no longer declared goes back to what the instance says.
         for (field, name) in DECLARED {
-            if update.changed.contains(field) && write.fields.get(field).is_none() {
+            if update.changes(field) && !write.fields.has(field) {
                 policy.insert(name.to_owned(), is_on(&fetch(api, org, INSTANCE_DEFAULT).await?, name).into());
             }
         }

@@ -1,6 +1,8 @@
 //! Personal access tokens. One has no name and no id of our choosing, so the microseconds of its
 //! expiration date carry the intent by which it is found after a lost reply.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -8,12 +10,11 @@ use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
 use super::api::{Api, USERS};
-use super::failure::Failure;
-use super::lifecycle::{Managed, intents, located};
+use super::identity::{intents, located};
 use super::listing::{List, Row, Style, if_one};
-use crate::model::kinds::zitadel::MACHINE_TOKEN;
+use crate::kinds::zitadel::{MACHINE_TOKEN, MachineTokenKind};
 use crate::model::{
-    Claim, Condition, Description, Error, Fault, Fields, Memo, Object, Observation, Probe, RemoteId, Value,
+    Claim, Condition, Error, Fault, Memo, Object, Observation, Op, Outputs, Probe, RemoteId, Single, Value,
     Write, Written,
 };
 
@@ -55,7 +56,7 @@ impl Row for AccessToken {
     }
 }
 
-fn object(probe: &Probe, token: &AccessToken) -> Option<Object> {
+fn object(probe: &Probe<MachineTokenKind>, token: &AccessToken) -> Option<Object<MachineTokenKind>> {
     let claim = match intents(probe).find(|intent| token.bears(intent.as_str())) {
         Some(intent) => Claim::Ours { intent: Some(intent.clone()), adopted: false, outdated: false },
         None if probe.recorded_id().is_some_and(|id| id.as_str() == token.id) => Claim::Unmarkable,
@@ -68,44 +69,57 @@ fn object(probe: &Probe, token: &AccessToken) -> Option<Object> {
     Some(object)
 }
 
-fn expiration_date(write: &Write) -> Result<Timestamp, Error> {
+fn expiration_date(write: &Write<MachineTokenKind>) -> Result<Timestamp, Error> {
     let out_of_range = |_| Error::of(Fault::Refused, "`expires_in` is too long").hint("shorten it");
-    let life: SignedDuration = write.fields.text("expires_in")?.parse().map_err(out_of_range)?;
+    let life: SignedDuration = write.fields.need(MACHINE_TOKEN.expires_in)?.parse().map_err(out_of_range)?;
     let end = Timestamp::now().checked_add(life).map_err(out_of_range)?;
     Timestamp::new(end.as_second() + 1, signature(write.intent()?.as_str()) * 1000).map_err(out_of_range)
 }
 
-pub struct MachineTokens;
+pub struct MachineTokens(pub Arc<Api>);
 
 #[async_trait]
-impl Managed for MachineTokens {
-    fn kind(&self) -> &'static Description {
-        &MACHINE_TOKEN
-    }
+impl Single for MachineTokens {
+    type Kind = MachineTokenKind;
 
-    async fn read(&self, api: &Api, _: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
-        let tokens = api.index::<AccessToken>(probes, "user").await?;
-        let observe =
-            |probe: &Probe| Observation::of(tokens.of(probe).filter_map(|token| object(probe, token)));
+    async fn read_all(
+        &self,
+        _: &Memo,
+        probes: &[Probe<MachineTokenKind>],
+    ) -> Result<Vec<Observation<MachineTokenKind>>, Error> {
+        let api = &*self.0;
+        let tokens = api.index::<AccessToken, _>(probes, MACHINE_TOKEN.user).await?;
+        let observe = |probe: &Probe<MachineTokenKind>| {
+            Observation::of(tokens.of(probe).filter_map(|token| object(probe, token)))
+        };
         Ok(probes.iter().map(observe).collect())
     }
 
-    async fn create(&self, api: &Api, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<MachineTokenKind>) -> Result<Written<MachineTokenKind>, Error> {
+        match &write.op {
+            Op::Create => Self::create(&self.0, write).await,
+            Op::Delete(_) => Self::delete(&self.0, write).await.map(|()| Written::default()),
+            Op::Update(_) => Ok(Written::default()),
+        }
+    }
+}
+
+impl MachineTokens {
+    async fn create(api: &Api, write: &Write<MachineTokenKind>) -> Result<Written<MachineTokenKind>, Error> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Minted {
             token_id: String,
             token: String,
         }
-        let request =
-            json!({"userId": write.fields.text("user")?, "expirationDate": expiration_date(write)?});
+        let request = json!({"userId": write.fields.need(MACHINE_TOKEN.user)?, "expirationDate": expiration_date(write)?});
         let minted: Minted = api.create(USERS, "AddPersonalAccessToken", &request).await?;
-        let outputs = Fields::new().with_value("token", Value::secret(minted.token));
+        let outputs = Outputs::new().with(MACHINE_TOKEN.token, Value::secret(minted.token));
         Ok(Written { outputs, ..Written::id(minted.token_id) })
     }
 
-    async fn delete(&self, api: &Api, write: &Write) -> Result<(), Failure> {
-        let user = write.fields.text("user")?;
+    async fn delete(api: &Api, write: &Write<MachineTokenKind>) -> Result<(), Error> {
+        let user = write.fields.need(MACHINE_TOKEN.user)?;
         let ids = match &write.record.id {
             Some(id) => vec![id.to_string()],
             None => {

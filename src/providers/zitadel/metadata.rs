@@ -9,13 +9,15 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::api::{Api, ORGS, Receipt, Service, USERS};
-use super::lifecycle::unmarked;
+use super::identity::unmarked;
 use super::listing::{List, Style};
-use crate::model::{Claim, Condition, Error, Fields, Mark, Object, Probe, Update, Write};
+use crate::kinds::zitadel::{MARKED, Marked};
+use crate::model::{
+    Claim, Condition, Error, Has, KindDef, Mark, Notes, Object, Probe, Update, Values, Write,
+};
 
 const KEY: &str = "orgform";
 const ROOM: usize = 500;
-const NOTE: &str = "mark";
 
 /// A kind of object that has metadata.
 pub struct Bearer {
@@ -47,16 +49,22 @@ pub fn entries(mark: &Mark) -> Json {
 }
 
 /// The notes of an object that bears the mark.
-pub fn noted(mark: &Mark) -> Fields {
-    Fields::new().with(NOTE, mark.text(ROOM))
+pub fn noted<K: KindDef + Has<Marked>>(mark: &Mark) -> Notes<K> {
+    Values::new().with(MARKED.mark, mark.text(ROOM))
 }
 
 impl Bearer {
     /// An object without a mark is ours only by its id, and is then unfinished.
-    pub async fn object(&self, api: &Api, probe: &Probe, id: &str, fields: Fields) -> Result<Object, Error> {
+    pub async fn object<K: KindDef + Has<Marked>>(
+        &self,
+        api: &Api,
+        probe: &Probe<K>,
+        id: &str,
+        fields: Values<K>,
+    ) -> Result<Object<K>, Error> {
         let record =
             probe.record.as_ref().filter(|_| probe.recorded_id().is_some_and(|it| it.as_str() == id));
-        let text = match record.and_then(|record| record.notes.optional_text(NOTE)) {
+        let text = match record.and_then(|record| record.notes.get(MARKED.mark)) {
             Some(noted) if noted == probe.mark.text(ROOM) => noted.to_owned(),
             _ => self.read(api, id).await?,
         };
@@ -67,7 +75,7 @@ impl Bearer {
             }
             claim => object.claim = claim,
         }
-        object.notes = Fields::new().with(NOTE, text);
+        object.notes = Notes::new().with(MARKED.mark, text);
         Ok(object)
     }
 
@@ -82,15 +90,25 @@ impl Bearer {
     }
 
     /// Gives the notes to record.
-    pub async fn mark(&self, api: &Api, id: &str, mark: &Mark) -> Result<Fields, Error> {
+    pub async fn mark<K: KindDef + Has<Marked>>(
+        &self,
+        api: &Api,
+        id: &str,
+        mark: &Mark,
+    ) -> Result<Notes<K>, Error> {
         api.call::<Receipt>(self.service, self.set, &json!({self.id: id, "metadata": entries(mark)})).await?;
         Ok(noted(mark))
     }
 
     /// The same, unless the object bears the mark already.
-    pub async fn keep_marked(&self, api: &Api, write: &Write, update: &Update) -> Result<Fields, Error> {
+    pub async fn keep_marked<K: KindDef + Has<Marked>>(
+        &self,
+        api: &Api,
+        write: &Write<K>,
+        update: &Update<K>,
+    ) -> Result<Notes<K>, Error> {
         if update.live.notes == noted(&write.mark) {
-            return Ok(Fields::new());
+            return Ok(Values::new());
         }
         self.mark(api, write.id()?.as_str(), &write.mark).await
     }

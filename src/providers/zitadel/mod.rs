@@ -10,9 +10,9 @@ mod doctor;
 mod domain;
 mod failure;
 mod grant;
+mod identity;
 pub(super) mod import;
 mod invite;
-mod lifecycle;
 mod listing;
 mod login_policy;
 mod machine;
@@ -21,6 +21,7 @@ mod metadata;
 mod org;
 mod project;
 mod role;
+mod settled;
 mod sign_in;
 mod trusted_domain;
 mod user;
@@ -30,29 +31,35 @@ use std::sync::Arc;
 
 pub use api::Api;
 pub use doctor::examine;
-use lifecycle::{Lifecycle, Managed};
+use settled::{Settled, Shown};
 
-use crate::model::Driver;
+use crate::kinds::zitadel::OF_CLIENT;
+use crate::model::{Driver, RemoteId};
 
 pub fn drivers(api: &Arc<Api>) -> Vec<Box<dyn Driver>> {
-    let kinds: [&'static dyn Managed; 17] = [
-        &org::Orgs,
-        &project::Projects,
-        &client::Clients,
-        &client_secret::ClientSecrets,
-        &client_login::ClientLogins,
-        &trusted_domain::TrustedDomains,
-        &role::Roles,
-        &grant::Grants,
-        &user::Users,
-        &invite::Invites,
-        &machine::Machines,
-        &machine_token::MachineTokens,
-        &administrator::Administrators,
-        &authorization::Authorizations,
-        &login_policy::LoginPolicies,
-        &domain::Domains,
-        &domain::Verifications,
-    ];
-    kinds.into_iter().map(|kind| Box::new(Lifecycle::new(api, kind)) as Box<dyn Driver>).collect()
+    vec![
+        Box::new(Settled::new(api, org::Orgs)),
+        Box::new(Settled::new(api, project::Projects)),
+        Box::new(Settled {
+            rewrites: |write| write.id().ok().map(RemoteId::as_str),
+            ..Settled::new(api, client::Clients)
+        }),
+        Box::new(Settled { shown: Shown::Nothing, ..Settled::new(api, client_secret::ClientSecrets) }),
+        Box::new(Settled::<client_login::ClientLogins> {
+            rewrites: |write| write.fields.get(OF_CLIENT.client),
+            ..Settled::new(api, client_login::ClientLogins)
+        }),
+        Box::new(Settled::new(api, trusted_domain::TrustedDomains)),
+        Box::new(Settled::new(api, role::Roles)),
+        Box::new(Settled::new(api, grant::Grants)),
+        Box::new(Settled::new(api, user::Users)),
+        Box::new(Settled::new(api, machine::Machines)),
+        Box::new(Settled::new(api, machine_token::MachineTokens)),
+        Box::new(Settled::new(api, administrator::Administrators)),
+        Box::new(Settled::new(api, authorization::Authorizations)),
+        Box::new(Settled::new(api, login_policy::LoginPolicies)),
+        Box::new(Settled::new(api, domain::Domains)),
+        Box::new(Settled { shown: Shown::Nothing, ..Settled::new(api, invite::Invites) }),
+        Box::new(Settled { shown: Shown::AllButDeletes, ..Settled::new(api, domain::Verifications) }),
+    ]
 }

@@ -9,13 +9,12 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::api::{Api, ORGS};
-use super::failure::Failure;
-use super::lifecycle::{Managed, chosen_id, known_ids};
+use super::identity::{chosen_id, known_ids};
 use super::listing::{List, Style};
 use super::metadata::ORGANIZATION;
-use crate::model::kinds::zitadel::{ORG, domain_label};
+use crate::kinds::zitadel::{ORG, OrgKind, domain_label};
 use crate::model::{
-    Description, Error, Fault, Fields, Memo, Observation, Probe, RemoteId, Update, Write, Written,
+    Error, Fault, Memo, Observation, Op, Probe, RemoteId, Single, Update, Values, Write, Written,
 };
 
 const LIST: List = List {
@@ -74,13 +73,13 @@ impl Directory {
         Ok(directory)
     }
 
-    async fn observe(&self, api: &Api, probe: &Probe) -> Result<Observation, Error> {
-        let namesake = self.rivals(probe.fields.text("title")?).map(|org| org.id.clone());
+    async fn observe(&self, api: &Api, probe: &Probe<OrgKind>) -> Result<Observation<OrgKind>, Error> {
+        let namesake = self.rivals(probe.fields.need(ORG.title)?).map(|org| org.id.clone());
         let found: BTreeMap<&String, &Org> =
             known_ids(probe).chain(namesake).filter_map(|id| self.by_id.get_key_value(&id)).collect();
         let mut seen = Observation::default();
         for org in found.values() {
-            let fields = Fields::new().with("title", org.name.as_str());
+            let fields = Values::new().with(ORG.title, org.name.as_str());
             seen.objects.push(ORGANIZATION.object(api, probe, &org.id, fields).await?);
         }
         if found.values().any(|org| org.state == "ORGANIZATION_STATE_INACTIVE") {
@@ -96,7 +95,7 @@ async fn rename(api: &Api, id: &str, name: &str) -> Result<(), Error> {
 
 /// The plan lets an organization take the title of another of ours only where that one gets a new title too.
 /// Where they swap, neither can go first, so the other bears a title of passage until its own step.
-async fn make_way(api: &Api, write: &Write, title: &str) -> Result<bool, Error> {
+async fn make_way(api: &Api, write: &Write<OrgKind>, title: &str) -> Result<bool, Error> {
     let directory = Directory::read(api, Vec::new()).await?;
     let Some(holder) =
         directory.rivals(title).find(|org| Some(org.id.as_str()) != write.id().ok().map(RemoteId::as_str))
@@ -109,15 +108,18 @@ async fn make_way(api: &Api, write: &Write, title: &str) -> Result<bool, Error> 
     rename(api, &holder.id, &format!("{} {:.150}", holder.id, holder.name)).await.map(|()| true)
 }
 
-pub struct Orgs;
+pub struct Orgs(pub Arc<Api>);
 
 #[async_trait]
-impl Managed for Orgs {
-    fn kind(&self) -> &'static Description {
-        &ORG
-    }
+impl Single for Orgs {
+    type Kind = OrgKind;
 
-    async fn read(&self, api: &Api, memo: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
+    async fn read_all(
+        &self,
+        memo: &Memo,
+        probes: &[Probe<OrgKind>],
+    ) -> Result<Vec<Observation<OrgKind>>, Error> {
+        let api = &*self.0;
         // One that still has its declared title settles the matter, as no other can have it too.
         if let [probe] = probes
             && let Some(id) = probe.recorded_id()
@@ -131,23 +133,37 @@ impl Managed for Orgs {
         try_join_all(probes.iter().map(|probe| directory.observe(api, probe))).await
     }
 
-    async fn create(&self, api: &Api, write: &Write) -> Result<Written, Error> {
+    async fn write(&self, write: &Write<OrgKind>) -> Result<Written<OrgKind>, Error> {
+        match &write.op {
+            Op::Create => Self::create(&self.0, write).await,
+            Op::Update(update) => Self::update(&self.0, write, update).await,
+            Op::Delete(_) => Self::delete(&self.0, write).await.map(|()| Written::default()),
+        }
+    }
+}
+
+impl Orgs {
+    async fn create(api: &Api, write: &Write<OrgKind>) -> Result<Written<OrgKind>, Error> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Created {
             organization_id: String,
         }
-        let request = json!({"organizationId": chosen_id(write)?, "name": write.fields.text("title")?});
+        let request = json!({"organizationId": chosen_id(write)?, "name": write.fields.need(ORG.title)?});
         // Some releases ignore the id that was asked for.
         let Created { organization_id: id } = api.create(ORGS, "AddOrganization", &request).await?;
-        write.journal.checkpoint(Written::id(&id)).await?;
+        write.checkpoint(Written::id(&id)).await?;
         Ok(Written { notes: ORGANIZATION.mark(api, &id, &write.mark).await?, ..Written::id(&id) })
     }
 
-    async fn update(&self, api: &Api, write: &Write, update: &Update) -> Result<Written, Error> {
+    async fn update(
+        api: &Api,
+        write: &Write<OrgKind>,
+        update: &Update<OrgKind>,
+    ) -> Result<Written<OrgKind>, Error> {
         let notes = ORGANIZATION.keep_marked(api, write, update).await?;
-        if update.changed.contains("title") {
-            let (id, title) = (write.id()?.as_str(), write.fields.text("title")?);
+        if update.changes(ORG.title) {
+            let (id, title) = (write.id()?.as_str(), write.fields.need(ORG.title)?);
             match rename(api, id, title).await {
                 Err(error) if error.fault == Fault::Exists => {
                     if !make_way(api, write, title).await? {
@@ -161,7 +177,7 @@ impl Managed for Orgs {
         Ok(Written { notes, ..Written::default() })
     }
 
-    async fn delete(&self, api: &Api, write: &Write) -> Result<(), Failure> {
+    async fn delete(api: &Api, write: &Write<OrgKind>) -> Result<(), Error> {
         api.delete(ORGS, "DeleteOrganization", &json!({"organizationId": write.id()?})).await
     }
 }

@@ -1,16 +1,16 @@
 //! A project's roles, which ZITADEL lists only project by project.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
-use futures::future::try_join_all;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::api::{Api, PROJECTS, Receipt};
-use super::failure::Failure;
-use super::lifecycle::{Managed, located, unmarked};
+use super::identity::{located, unmarked};
 use super::listing::{List, Style};
-use crate::model::kinds::zitadel::ROLE;
-use crate::model::{Description, Error, Fields, Memo, Observation, Probe, Write, Written};
+use crate::kinds::zitadel::{ROLE, RoleKind};
+use crate::model::{Error, Memo, Observation, Op, Probe, Single, Values, Write, Written};
 
 pub const LIST: List = List {
     service: PROJECTS,
@@ -24,40 +24,49 @@ pub struct Role {
     pub key: String,
 }
 
-fn id(fields: &Fields) -> Result<String, Error> {
-    Ok(format!("{}/{}", fields.text("project")?, fields.text("key")?))
+fn id(fields: &Values<RoleKind>) -> Result<String, Error> {
+    Ok(format!("{}/{}", fields.need(ROLE.project)?, fields.need(ROLE.key)?))
 }
 
-async fn observe(api: &Api, memo: &Memo, probe: &Probe) -> Result<Observation, Error> {
-    let (project, key) = (probe.fields.text("project")?, probe.fields.text("key")?);
+async fn observe(api: &Api, memo: &Memo, probe: &Probe<RoleKind>) -> Result<Observation<RoleKind>, Error> {
+    let (project, key) = (probe.fields.need(ROLE.project)?, probe.fields.need(ROLE.key)?);
     let fetch = api.list::<Role>(&LIST, json!({"projectId": project}), Vec::new());
     let roles = memo.once(format!("zitadel.roles/{project}"), fetch).await?;
     let object = unmarked(probe, &id(&probe.fields)?, located(probe));
     Ok(Observation::of(roles.iter().any(|role| role.key == key).then_some(object)))
 }
 
-pub struct Roles;
+pub struct Roles(pub Arc<Api>);
 
 #[async_trait]
-impl Managed for Roles {
-    fn kind(&self) -> &'static Description {
-        &ROLE
+impl Single for Roles {
+    type Kind = RoleKind;
+
+    async fn read(&self, memo: &Memo, probe: &Probe<RoleKind>) -> Result<Observation<RoleKind>, Error> {
+        observe(&self.0, memo, probe).await
     }
 
-    async fn read(&self, api: &Api, memo: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
-        try_join_all(probes.iter().map(|probe| observe(api, memo, probe))).await
+    async fn write(&self, write: &Write<RoleKind>) -> Result<Written<RoleKind>, Error> {
+        match &write.op {
+            Op::Create => Self::create(&self.0, write).await,
+            Op::Delete(_) => Self::delete(&self.0, write).await.map(|()| Written::default()),
+            Op::Update(_) => Ok(Written::default()),
+        }
     }
+}
 
-    async fn create(&self, api: &Api, write: &Write) -> Result<Written, Error> {
-        let key = write.fields.text("key")?;
-        let request = json!({"projectId": write.fields.text("project")?, "roleKey": key, "displayName": key});
+impl Roles {
+    async fn create(api: &Api, write: &Write<RoleKind>) -> Result<Written<RoleKind>, Error> {
+        let key = write.fields.need(ROLE.key)?;
+        let request =
+            json!({"projectId": write.fields.need(ROLE.project)?, "roleKey": key, "displayName": key});
         api.create::<Receipt>(PROJECTS, "AddProjectRole", &request).await?;
         Ok(Written::id(id(&write.fields)?))
     }
 
-    async fn delete(&self, api: &Api, write: &Write) -> Result<(), Failure> {
+    async fn delete(api: &Api, write: &Write<RoleKind>) -> Result<(), Error> {
         let request =
-            json!({"projectId": write.fields.text("project")?, "roleKey": write.fields.text("key")?});
+            json!({"projectId": write.fields.need(ROLE.project)?, "roleKey": write.fields.need(ROLE.key)?});
         api.delete(PROJECTS, "RemoveProjectRole", &request).await
     }
 }

@@ -1,16 +1,17 @@
 //! Login hosts, as trusted domains of the instance.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use url::Url;
 
 use super::api::{Api, FEATURES, INSTANCE, Receipt};
-use super::failure::Failure;
-use super::lifecycle::{Managed, located, unmarked};
+use super::identity::{located, unmarked};
 use super::listing::{List, Row, Style, if_one};
-use crate::model::kinds::zitadel::TRUSTED_DOMAIN;
-use crate::model::{Block, Condition, Description, Error, Memo, Observation, Probe, Write, Written};
+use crate::kinds::zitadel::{TRUSTED_DOMAIN, TrustedDomainKind};
+use crate::model::{Block, Condition, Error, Memo, Observation, Op, Probe, Single, Write, Written};
 
 #[derive(Deserialize)]
 struct Trusted {
@@ -49,21 +50,24 @@ async fn ignored(api: &Api, memo: &Memo, host: &str) -> Result<Option<Block>, Er
     }))
 }
 
-pub struct TrustedDomains;
+pub struct TrustedDomains(pub Arc<Api>);
 
 #[async_trait]
-impl Managed for TrustedDomains {
-    fn kind(&self) -> &'static Description {
-        &TRUSTED_DOMAIN
-    }
+impl Single for TrustedDomains {
+    type Kind = TrustedDomainKind;
 
-    async fn read(&self, api: &Api, memo: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
-        let trusted = api.index::<Trusted>(probes, "host").await?;
+    async fn read_all(
+        &self,
+        memo: &Memo,
+        probes: &[Probe<TrustedDomainKind>],
+    ) -> Result<Vec<Observation<TrustedDomainKind>>, Error> {
+        let api = &*self.0;
+        let trusted = api.index::<Trusted, _>(probes, TRUSTED_DOMAIN.host).await?;
         let mut all = Vec::new();
         for probe in probes {
             let mut seen =
                 Observation::of(trusted.of(probe).map(|row| unmarked(probe, &row.domain, located(probe))));
-            if let Some(block) = ignored(api, memo, probe.fields.text("host")?).await? {
+            if let Some(block) = ignored(api, memo, probe.fields.need(TRUSTED_DOMAIN.host)?).await? {
                 // A host that was set up before the feature was turned on is just as unused.
                 for object in &mut seen.objects {
                     object.condition = Condition::Unfinished(block.reason.clone());
@@ -75,8 +79,21 @@ impl Managed for TrustedDomains {
         Ok(all)
     }
 
-    async fn create(&self, api: &Api, write: &Write) -> Result<Written, Error> {
-        let host = write.fields.text("host")?;
+    async fn write(&self, write: &Write<TrustedDomainKind>) -> Result<Written<TrustedDomainKind>, Error> {
+        match &write.op {
+            Op::Create => Self::create(&self.0, write).await,
+            Op::Delete(_) => Self::delete(&self.0, write).await.map(|()| Written::default()),
+            Op::Update(_) => Ok(Written::default()),
+        }
+    }
+}
+
+impl TrustedDomains {
+    async fn create(
+        api: &Api,
+        write: &Write<TrustedDomainKind>,
+    ) -> Result<Written<TrustedDomainKind>, Error> {
+        let host = write.fields.need(TRUSTED_DOMAIN.host)?;
         // An instance that this very run deployed could not be asked when the plan was made.
         if let Some(block) = ignored(api, &Memo::default(), host).await? {
             return Err(block.into());
@@ -85,7 +102,7 @@ impl Managed for TrustedDomains {
         Ok(Written::id(host))
     }
 
-    async fn delete(&self, api: &Api, write: &Write) -> Result<(), Failure> {
+    async fn delete(api: &Api, write: &Write<TrustedDomainKind>) -> Result<(), Error> {
         api.delete(INSTANCE, "RemoveTrustedDomain", &json!({"trustedDomain": write.id()?})).await
     }
 }

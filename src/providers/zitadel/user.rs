@@ -1,6 +1,7 @@
 //! People's accounts, and what they share with machine users.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
@@ -8,19 +9,20 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::api::{Api, USERS};
-use super::failure::Failure;
+use super::identity::{chosen_id, known_ids};
 use super::invite;
-use super::lifecycle::{Managed, chosen_id, known_ids};
 use super::listing::{List, Named, Style};
 use super::metadata::{self, PERSON};
-use crate::model::kinds::zitadel::USER;
+use crate::kinds::zitadel::{USER, UserKind};
 use crate::model::{
-    Claim, Condition, Description, Error, Fields, Memo, Object, Observation, Probe, Update, Write, Written,
+    Claim, Condition, Error, Field, Memo, Object, Observation, Op, Owner, Probe, Single, Update, Values,
+    Write, Written,
 };
 
 pub const LIST: List =
     List { service: USERS, method: "ListUsers", style: Style::Old, order: "USER_FIELD_NAME_CREATION_DATE" };
-const NAMES: [(&str, &str); 2] = [("given_name", "givenName"), ("family_name", "familyName")];
+const NAMES: [(Field<UserKind, String>, &str); 2] =
+    [(USER.given_name, "givenName"), (USER.family_name, "familyName")];
 const SAME_ACCOUNT: &str = "the account keeps its password and passkeys; for another person, first remove \
                             `auth.owner` and apply, which deletes it";
 
@@ -54,51 +56,62 @@ pub async fn by_ids(api: &Api, ids: BTreeSet<&str>) -> Result<HashMap<String, Us
 }
 
 /// `request` holds the username, and `human` or `machine`.
-pub async fn create(api: &Api, write: &Write, mut request: Json) -> Result<Written, Error> {
-    request["organizationId"] = write.fields.text("org")?.into();
+pub async fn create<K: Owner>(
+    api: &Api,
+    write: &Write<K>,
+    org: Field<K, String>,
+    mut request: Json,
+) -> Result<Written<K>, Error> {
+    request["organizationId"] = write.fields.need(org)?.into();
     request["userId"] = chosen_id(write)?.into();
     let created: Named = api.create(USERS, "CreateUser", &request).await?;
     Ok(Written::id(created.id))
 }
 
-pub async fn delete(api: &Api, write: &Write) -> Result<(), Failure> {
+pub async fn delete(api: &Api, write: &Write<impl Owner>) -> Result<(), Error> {
     api.delete(USERS, "DeleteUser", &json!({"userId": write.id()?})).await
 }
 
 /// A name that is not declared is the person's own to choose.
-async fn object(api: &Api, probe: &Probe, user: &User) -> Result<Object, Error> {
-    let declared = NAMES.iter().filter(|(field, _)| probe.fields.get(field).is_some());
-    let fields = declared
-        .fold(Fields::new().with("org", user.details.resource_owner.as_str()), |fields, (field, name)| {
-            fields.with(*field, user.human["profile"][name].as_str())
-        });
+async fn object(api: &Api, probe: &Probe<UserKind>, user: &User) -> Result<Object<UserKind>, Error> {
+    let declared = NAMES.iter().filter(|(field, _)| probe.fields.has(field));
+    let fields = declared.fold(
+        Values::<UserKind>::new().with(USER.org, user.details.resource_owner.as_str()),
+        |fields, (field, name)| fields.with(*field, user.human["profile"][name].as_str()),
+    );
     let mut object = PERSON.object(api, probe, &user.user_id, fields).await?;
     // Only state can tell an owner who changed address from an earlier owner, so a mark alone does not.
     let email = user.human["email"]["email"].as_str().unwrap_or_default();
     let is_same_person = known_ids(probe).any(|id| id == user.user_id)
-        || email.eq_ignore_ascii_case(probe.fields.text("email")?);
+        || email.eq_ignore_ascii_case(probe.fields.need(USER.email)?);
     if !is_same_person && matches!(object.claim, Claim::Ours { .. }) {
         object.claim = Claim::Unmarked;
     }
-    let is_unsure = probe.record.as_ref().is_some_and(|record| record.unsure.contains("email"));
-    if is_unsure && !email.eq_ignore_ascii_case(probe.fields.text("email")?) {
+    let is_unsure = probe.record.as_ref().is_some_and(|record| record.unsure.contains(USER.email.name()));
+    if is_unsure && !email.eq_ignore_ascii_case(probe.fields.need(USER.email)?) {
         object.condition = Condition::Unfinished("a change of its email was cut short".to_owned());
     }
     Ok(object)
 }
 
-async fn observe(api: &Api, known: &HashMap<String, User>, probe: &Probe) -> Result<Observation, Error> {
+async fn observe(
+    api: &Api,
+    known: &HashMap<String, User>,
+    probe: &Probe<UserKind>,
+) -> Result<Observation<UserKind>, Error> {
     let mut namesakes: Vec<User> = Vec::new();
     let mut found: BTreeMap<&String, &User> =
         known_ids(probe).filter_map(|id| known.get_key_value(&id)).collect();
-    let same_email =
-        probe.record.as_ref().is_some_and(|record| record.fields.get("email") == probe.fields.get("email"));
+    let same_email = probe
+        .record
+        .as_ref()
+        .is_some_and(|record| record.fields.value(USER.email) == probe.fields.value(USER.email));
     if found.is_empty() || !same_email {
-        let in_org = json!({"organizationIdQuery": {"organizationId": probe.fields.text("org")?}});
+        let in_org = json!({"organizationIdQuery": {"organizationId": probe.fields.need(USER.org)?}});
         let method = "TEXT_QUERY_METHOD_EQUALS_IGNORE_CASE";
         for alike in [
-            json!({"emailQuery": {"emailAddress": probe.fields.text("email")?, "method": method}}),
-            json!({"userNameQuery": {"userName": probe.fields.text("username")?, "method": method}}),
+            json!({"emailQuery": {"emailAddress": probe.fields.need(USER.email)?, "method": method}}),
+            json!({"userNameQuery": {"userName": probe.fields.need(USER.username)?, "method": method}}),
         ] {
             namesakes.extend(api.list(&LIST, json!({}), vec![in_org.clone(), alike]).await?);
         }
@@ -114,13 +127,13 @@ async fn observe(api: &Api, known: &HashMap<String, User>, probe: &Probe) -> Res
     Ok(seen)
 }
 
-fn declared_names(fields: &Fields) -> Json {
-    NAMES.iter().filter_map(|(field, name)| Some((*name, fields.optional_text(field)?))).collect()
+fn declared_names(fields: &Values<UserKind>) -> Json {
+    NAMES.iter().filter_map(|(field, name)| Some((*name, fields.get(field)?))).collect()
 }
 
 /// Someone who has signed up is asked to verify the new address. Anyone else is invited there.
-async fn change_email(api: &Api, write: &Write) -> Result<(), Error> {
-    let (id, email) = (write.id()?.as_str(), write.fields.text("email")?);
+async fn change_email(api: &Api, write: &Write<UserKind>) -> Result<(), Error> {
+    let (id, email) = (write.id()?.as_str(), write.fields.need(USER.email)?);
     let users = by_ids(api, BTreeSet::from([id])).await?;
     let has_signed_up = users.get(id).is_some_and(|user| user.human["email"]["isVerified"] == true);
     let code = if has_signed_up { "sendCode" } else { "returnCode" };
@@ -129,48 +142,64 @@ async fn change_email(api: &Api, write: &Write) -> Result<(), Error> {
     if has_signed_up { Ok(()) } else { invite::send(api, id).await }
 }
 
-pub struct Users;
+pub struct Users(pub Arc<Api>);
 
 #[async_trait]
-impl Managed for Users {
-    fn kind(&self) -> &'static Description {
-        &USER
-    }
+impl Single for Users {
+    type Kind = UserKind;
 
-    async fn read(&self, api: &Api, _: &Memo, probes: &[Probe]) -> Result<Vec<Observation>, Error> {
+    async fn read_all(
+        &self,
+        _: &Memo,
+        probes: &[Probe<UserKind>],
+    ) -> Result<Vec<Observation<UserKind>>, Error> {
+        let api = &*self.0;
         let ids: Vec<String> = probes.iter().flat_map(known_ids).collect();
         let known = by_ids(api, ids.iter().map(String::as_str).collect()).await?;
         try_join_all(probes.iter().map(|probe| observe(api, &known, probe))).await
     }
 
-    async fn create(&self, api: &Api, write: &Write) -> Result<Written, Error> {
-        let email = write.fields.text("email")?;
+    async fn write(&self, write: &Write<UserKind>) -> Result<Written<UserKind>, Error> {
+        match &write.op {
+            Op::Create => Self::create(&self.0, write).await,
+            Op::Update(update) => Self::update(&self.0, write, update).await,
+            Op::Delete(_) => Self::delete(&self.0, write).await.map(|()| Written::default()),
+        }
+    }
+}
+
+impl Users {
+    async fn create(api: &Api, write: &Write<UserKind>) -> Result<Written<UserKind>, Error> {
+        let email = write.fields.need(USER.email)?;
         // ZITADEL demands both names.
-        let given = write.fields.optional_text("given_name").or(email.split('@').next());
-        let family = write.fields.optional_text("family_name").unwrap_or("Owner");
+        let given = write.fields.get(USER.given_name).or(email.split('@').next());
+        let family = write.fields.get(USER.family_name).unwrap_or("Owner");
         // Asking for the code keeps ZITADEL from mailing it. Accepting the invitation verifies the address.
         let human = json!({"profile": {"givenName": given, "familyName": family},
                            "email": {"email": email, "returnCode": {}}});
-        let request = json!({"username": write.fields.text("username")?, "human": human,
+        let request = json!({"username": write.fields.need(USER.username)?, "human": human,
                              "metadata": metadata::entries(&write.mark)});
-        Ok(Written { notes: metadata::noted(&write.mark), ..create(api, write, request).await? })
+        Ok(Written { notes: metadata::noted(&write.mark), ..create(api, write, USER.org, request).await? })
     }
 
-    async fn update(&self, api: &Api, write: &Write, update: &Update) -> Result<Written, Error> {
+    async fn update(
+        api: &Api,
+        write: &Write<UserKind>,
+        update: &Update<UserKind>,
+    ) -> Result<Written<UserKind>, Error> {
         // The record of an account that is adopted or recovered has the declared address already.
-        let is_new = write.record.fields.get("email") != write.fields.get("email");
-        if update.changed.contains("email") && (is_new || update.live.condition != Condition::Sound) {
+        let is_new = write.record.fields.value(USER.email) != write.fields.value(USER.email);
+        if update.changes(USER.email) && (is_new || update.live.condition != Condition::Sound) {
             change_email(api, write).await?;
         }
-        if NAMES.iter().any(|(field, _)| update.changed.contains(*field) && write.fields.get(field).is_some())
-        {
+        if NAMES.iter().any(|(field, _)| update.changes(field) && write.fields.has(field)) {
             let request = json!({"userId": write.id()?, "human": {"profile": declared_names(&write.fields)}});
             api.update(USERS, "UpdateUser", &request).await?;
         }
         Ok(Written { notes: PERSON.keep_marked(api, write, update).await?, ..Written::default() })
     }
 
-    async fn delete(&self, api: &Api, write: &Write) -> Result<(), Failure> {
+    async fn delete(api: &Api, write: &Write<UserKind>) -> Result<(), Error> {
         delete(api, write).await
     }
 }

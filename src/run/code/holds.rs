@@ -8,14 +8,14 @@ use jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
 use super::rollback::Goal;
-use super::{Answers, Ground, constant, declared_as, groups, warning};
+use super::{Answers, Baseline, constant, declared_as, groups, warning};
 use crate::model::{
     Address, Code, DeclaredVersion, Desired, Expr, Hold, Resource, Role, ScopeName, sha256_hex,
 };
 use crate::plan::Warning;
 use crate::run::{Failure, Workspace};
 
-impl Ground<'_> {
+impl Baseline<'_> {
     /// The holds that still stand.
     pub(super) fn standing(
         self,

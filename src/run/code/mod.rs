@@ -1,8 +1,8 @@
 //! Which code a run puts in place. Rollbacks, restarts, rotations and `--code-only` reach the planner as a
 //! narrowed set of resources, and holds as resources with other values.
 //!
-//! A tag is resolved by the same read as everything else, so this takes two turns: [`Bearing`]
-//! says what to read, and [`Course`] what to plan from the answers.
+//! A tag is resolved by the same read as everything else, so this takes two turns: [`CodeQuery`]
+//! says what to read, and [`CodeChoice`] what to plan from the answers.
 
 mod holds;
 mod narrow;
@@ -12,47 +12,50 @@ mod rotation;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::read::Observed;
-use super::{Files, repair};
-use crate::model::{
-    Address, Code, Desired, Error, Expr, Fields, Hold, Missing, Obstacle, Record, Records, Ref, Resource,
-    Role, ScopeName, Value,
-};
-use crate::plan::{Purpose, Request, Warning};
-use crate::state::Documents;
 use rollback::Goal;
 pub use rotation::dependents;
 
+use super::read::Observed;
+use super::{Files, repair};
+use crate::model::{
+    Address, Code, Desired, Error, Expr, Hold, Image, Missing, Obstacle, Record, Records, Ref, Resource,
+    Role, Rule, ScopeName, Value,
+};
+use crate::plan::{Purpose, Request, Warning};
+use crate::state::Documents;
+
 /// The files and the state that a run starts from.
 #[derive(Clone, Copy)]
-pub struct Ground<'a> {
+pub struct Baseline<'a> {
     pub files: &'a Files,
     pub declared: &'a Desired,
     pub documents: &'a Documents,
 }
 
-pub struct Bearing {
+/// What must be read before the code can be chosen.
+pub struct CodeQuery {
     /// What to read, where that is not what the files declare.
     pub desired: Option<Desired>,
     goal: Goal,
     warnings: Vec<Warning>,
 }
 
+/// The code that a run is to put in place.
 #[derive(Default)]
-pub struct Course {
+pub struct CodeChoice {
     /// What to plan, where that is not what the files declare.
     pub desired: Option<Desired>,
     pub warnings: Vec<Warning>,
     /// All the holds of the run's scopes, from the moment that it starts.
     holds: Vec<Hold>,
     restores: Option<u32>,
-    /// The outputs of the images that were looked up.
-    images: Vec<Fields>,
+    /// The images that were looked up.
+    images: Vec<Image>,
 }
 
-impl Ground<'_> {
+impl Baseline<'_> {
     /// Narrows the request to what its purpose concerns.
-    pub fn bearing(self, request: &mut Request, records: &Records) -> Result<Bearing, Error> {
+    pub fn query(self, request: &mut Request, records: &Records) -> Result<CodeQuery, Error> {
         let mut warnings = Vec::new();
         let goal = match &request.purpose {
             Purpose::Converge => {
@@ -60,11 +63,11 @@ impl Ground<'_> {
                 let nothing_read = Answers { observed: &Observed::new(), records };
                 let desired =
                     holds::impose(self.declared, &self.standing(holds, nothing_read, &mut Vec::new()));
-                return Ok(Bearing { desired, goal: Goal::default(), warnings });
+                return Ok(CodeQuery { desired, goal: Goal::default(), warnings });
             }
             Purpose::Rotate => {
                 let (desired, goal) = self.rotation(request, records, &mut warnings)?;
-                return Ok(Bearing { desired: Some(desired), goal, warnings });
+                return Ok(CodeQuery { desired: Some(desired), goal, warnings });
             }
             Purpose::CodeOnly => self.declared_code(request, records, &mut warnings),
             Purpose::Restart(key) => {
@@ -73,17 +76,17 @@ impl Ground<'_> {
             }
             Purpose::Rollback(target) => self.rollback(request, records, target, &mut warnings)?,
         };
-        Ok(Bearing { desired: Some(self.narrow(request, records, &goal)), goal, warnings })
+        Ok(CodeQuery { desired: Some(self.narrow(request, records, &goal)), goal, warnings })
     }
 
-    pub fn course(
+    pub fn choice(
         self,
-        bearing: Bearing,
+        query: CodeQuery,
         request: &mut Request,
         records: &Records,
         observed: &mut Observed,
-    ) -> Result<Course, Error> {
-        let Bearing { mut desired, mut goal, mut warnings } = bearing;
+    ) -> Result<CodeChoice, Error> {
+        let CodeQuery { mut desired, mut goal, mut warnings } = query;
         let answers = Answers { observed, records };
         let mut holds: Vec<Hold> = self.holds(request).cloned().collect();
         match request.purpose {
@@ -107,15 +110,17 @@ impl Ground<'_> {
             Purpose::Restart(_) | Purpose::Rotate => {}
         }
         let lookups = observed.iter().filter(|(address, _)| address.kind.role == Role::Lookup);
-        let found = lookups.flat_map(|(_, seen)| &seen.objects).map(|object| &object.outputs);
-        let images = found.filter(|outputs| outputs.get("digest").is_some()).cloned().collect();
+        let found =
+            lookups.flat_map(|(address, seen)| seen.objects.iter().map(move |object| (address, object)));
+        let images =
+            found.filter_map(|(address, object)| address.kind.release.image_found(&object.outputs)).collect();
         if let Some(desired) = desired.as_mut().filter(|_| request.only.is_some()) {
             narrow::aim(desired, &goal, records, observed);
         }
         if !request.destroy {
             repair::block_half_repaired(self.documents, records, observed);
         }
-        Ok(Course { desired, warnings, holds, restores: goal.release, images })
+        Ok(CodeChoice { desired, warnings, holds, restores: goal.release, images })
     }
 
     fn holds(&self, request: &Request) -> impl Iterator<Item = &Hold> {
@@ -140,7 +145,7 @@ fn recorded_in<'r>(
 /// A kind's own code fields say one thing together. Any other stands alone.
 fn groups<T: Clone>(address: &Address, fields: &BTreeMap<String, T>) -> Vec<BTreeMap<String, T>> {
     let (own, others): (BTreeMap<_, _>, BTreeMap<_, _>) =
-        fields.clone().into_iter().partition(|(field, _)| address.kind.code.contains(&field.as_str()));
+        fields.clone().into_iter().partition(|(field, _)| address.kind.field_is(Rule::Code, field.as_str()));
     let alone = others.into_iter().map(|entry| BTreeMap::from([entry]));
     alone.chain((!own.is_empty()).then_some(own)).collect()
 }

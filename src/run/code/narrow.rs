@@ -5,9 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::releases::has_left;
 use super::rollback::Goal;
-use super::{Ground, declared_as, recorded_in, warning};
-use crate::model::kinds::aws::{SERVICE_HOLDERS, STACK};
-use crate::model::kinds::coolify::DEPLOYMENT;
+use super::{Baseline, declared_as, recorded_in, warning};
 use crate::model::{
     Address, Block, Condition, Desired, Error, Expr, Obstacle, Record, Records, Resource, Role, Span,
     is_under,
@@ -15,7 +13,7 @@ use crate::model::{
 use crate::plan::{Purpose, Request, Warning, identify};
 use crate::run::read::Observed;
 
-impl Ground<'_> {
+impl Baseline<'_> {
     /// The code that the files ask for, in whatever has been applied.
     pub(super) fn declared_code(
         self,
@@ -50,13 +48,7 @@ impl Ground<'_> {
         key: Option<&str>,
     ) -> Result<BTreeSet<Address>, Error> {
         let path = |(address, record): (&Address, &Record)| {
-            let mut types = record.fields.under("resources.").map(|(_, resource)| resource.expose_text());
-            if address.kind.is(&STACK)
-                && types.any(|kind| SERVICE_HOLDERS.iter().any(|own| kind.starts_with(own)))
-            {
-                return Some((format!("stacks.{}", address.name), address.clone()));
-            }
-            address.kind.is(&DEPLOYMENT).then(|| (address.name.clone(), address.clone()))
+            Some((address.kind.release.restart_name(address, record)?, address.clone()))
         };
         let all: BTreeMap<String, Address> = recorded_in(records, &request.scopes).filter_map(path).collect();
         let short = |path: &'_ str| path.split_once('.').map_or(path, |(_, key)| key).to_owned();
@@ -71,7 +63,7 @@ impl Ground<'_> {
                 format!("there is {}", known.join(", "))
             };
             let called = key.map(|key| format!(" called `{key}`")).unwrap_or_default();
-            let message = format!("state holds no app, service or stack with ECS services{called}");
+            let message = format!("state holds no app, service or stack with containers{called}");
             let error = Error::new(message).hint(hint);
             return Err(key.into_iter().fold(error, |error, key| error.suggest(key, &known)));
         }
@@ -155,7 +147,7 @@ impl Ground<'_> {
             edges: record.edges.clone(),
             holds_data: record.holds_data,
             confined_to: Some(BTreeSet::new()),
-            ..Resource::new(address.clone(), name, &Span::default())
+            ..Resource::blank(address.clone(), name, &Span::default())
         }
     }
 }

@@ -5,12 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::Value as Json;
 
-use super::{Course, declared_as};
-use crate::model::kinds::aws::{IMAGE, TASK_DEFINITIONS};
-use crate::model::kinds::coolify::{DEPLOYMENT, PIN, pin_of};
+use super::{CodeChoice, declared_as};
 use crate::model::{
-    Address, Code, Desired, Error, Fields, Image, Record, Records, Release, Releases, Role, Running,
-    ScopeName,
+    Address, Code, Desired, Error, Image, Record, Records, Release, Releases, Role, Rule, Running, ScopeName,
 };
 use crate::plan::Purpose;
 use crate::run::Workspace;
@@ -19,7 +16,7 @@ use crate::state::{Document, Ending};
 
 const KEPT: usize = 100;
 
-impl Course {
+impl CodeChoice {
     /// Before the first write, so that a rollback that is killed holds already.
     pub fn begin(&self, scope: &ScopeName, purpose: &Purpose, document: &mut Document) {
         let releases = &mut document.releases;
@@ -54,7 +51,7 @@ impl Course {
             Some((address.clone(), running.filter(|running| *running != Running::default())?))
         };
         let running: BTreeMap<_, _> =
-            records.keys().filter(|address| address.kind.runs_code).filter_map(describe).collect();
+            records.keys().filter(|address| address.kind.release.runs_code()).filter_map(describe).collect();
         let same = |(one, other): ((&Address, &Running), (&Address, &Running))| {
             one.0 == other.0
                 && one.1.fields == other.1.fields
@@ -86,12 +83,13 @@ impl Course {
         releases: &Releases,
     ) -> Option<Running> {
         let record = records.get(address).filter(|record| record.phase.is_usable())?;
-        if !address.kind.code.is_empty() {
+        let release = address.kind.release;
+        if release.deployment(address).is_some() {
             deployment(records, address)?;
         }
         let shown = record.fields.iter().filter(|(field, value)| {
             !value.is_sensitive()
-                && (address.kind.code.contains(field) || code.iter().any(|own| own == field))
+                && (address.kind.field_is(Rule::Code, field) || code.iter().any(|own| own == field))
         });
         let fields: Code = shown.map(|(field, value)| (field.to_owned(), value.expose().clone())).collect();
         let image = |(field, value): (&String, &Json)| {
@@ -99,39 +97,38 @@ impl Course {
             let known = earlier
                 .find(|old| old.fields.get(field) == Some(value))
                 .and_then(|old| old.images.get(field));
-            let text = value.as_str().filter(|_| !field.starts_with("git.") && field != PIN)?;
-            if let Some(pin) = pin_of(&record.fields).filter(|_| field == "image") {
-                return Some((field.clone(), Image::parse(pin)));
+            let text = value.as_str().filter(|_| release.holds_image(field))?;
+            let pinning = release.pinning().filter(|pinning| pinning.image == field);
+            if let Some(pin) = pinning.as_ref().and_then(|pinning| (pinning.recorded)(&record.fields)) {
+                return Some((field.clone(), Image::parse(&pin)));
             }
-            Some((field.clone(), known.cloned().unwrap_or_else(|| self.image(field, text, record, records))))
+            let bare_tag = pinning.is_none() && Image::is_tag(text);
+            Some((
+                field.clone(),
+                known.cloned().unwrap_or_else(|| self.image(text, bare_tag, record, records)),
+            ))
         };
         Some(Running {
             images: fields.iter().filter_map(image).collect(),
             fields,
             commit: deployed_commit(records, address),
-            task_definitions: record.notes.parse(TASK_DEFINITIONS).unwrap_or_default(),
+            task_definitions: release.task_definitions(record),
         })
     }
 
     /// The image that a field's text stands for, with what a lookup knows besides.
-    fn image(&self, field: &str, text: &str, record: &Record, records: &Records) -> Image {
-        let bare_tag = field != "image" && Image::is_tag(text);
+    fn image(&self, text: &str, bare_tag: bool, record: &Record, records: &Records) -> Image {
         let written = if bare_tag {
             Image { tag: Some(text.to_owned()), ..Image::default() }
         } else {
             Image::parse(text)
         };
-        let used = record.edges.uses.iter().filter(|used| used.kind.is(&IMAGE));
-        let recorded = used.filter_map(|used| Some(&records.get(used)?.outputs));
-        let described = |outputs: &Fields| {
-            let tag = outputs.optional_text("tag").map(str::to_owned);
-            Some(Image { tag, ..Image::parse(outputs.optional_text("uri")?) })
-        };
-        let mut fitting =
-            self.images.iter().chain(recorded).filter_map(described).filter(|known| match &written.digest {
-                Some(_) => known.digest == written.digest,
-                None => known.tag == written.tag && (bare_tag || known.repository == written.repository),
-            });
+        let used = record.edges.uses.iter();
+        let recorded = used.filter_map(|used| used.kind.release.image_found(&records.get(used)?.outputs));
+        let mut fitting = self.images.iter().cloned().chain(recorded).filter(|known| match &written.digest {
+            Some(_) => known.digest == written.digest,
+            None => known.tag == written.tag && (bare_tag || known.repository == written.repository),
+        });
         // Two images may share a tag, which then says nothing about the repository.
         let first = fitting.next();
         first.filter(|first| fitting.all(|other| other.digest == first.digest)).unwrap_or(written)
@@ -140,12 +137,12 @@ impl Course {
 
 /// The app's deployment, if it has put all of the app's settings into effect.
 fn deployment<'r>(records: &'r Records, app: &Address) -> Option<&'r Record> {
-    let deployment = records.get(&Address::new(&app.scope, &DEPLOYMENT, format!("apps.{}", app.name)))?;
+    let deployment = records.get(&app.kind.release.deployment(app)?)?;
     (deployment.edges.fed_by.contains(app) && deployment.fingerprint.is_some()).then_some(deployment)
 }
 
 pub(super) fn deployed_commit(records: &Records, app: &Address) -> Option<String> {
-    deployment(records, app)?.outputs.optional_text("commit").map(str::to_owned)
+    app.kind.release.deployment(app)?.kind.release.commit(deployment(records, app)?)
 }
 
 /// Whether an apply has tried for other code than the release's, and failed.
@@ -156,20 +153,19 @@ pub(super) fn is_astray(release: &Release, records: &Records) -> bool {
 /// The same for one app or stack.
 pub(super) fn has_left(address: &Address, running: &Running, records: &Records) -> bool {
     let Some(record) = records.get(address) else { return false };
-    let mut code = running.fields.keys().map(String::as_str).chain(address.kind.code.iter().copied());
+    let mut code = running.fields.keys().map(String::as_str).chain(address.kind.fields_that(Rule::Code));
     code.any(|field| {
         record.unsure.contains(field)
             || record.fields.get(field).map(|value| value.expose()) != running.fields.get(field)
     })
 }
 
-/// The fields that bring back what ran. A branch has moved on since, so its commit is pinned.
+/// The fields that bring back what ran.
 pub(super) fn restorable(address: &Address, running: &Running) -> Code {
-    let mut code: Code = address.kind.code.iter().map(|field| ((*field).to_owned(), Json::Null)).collect();
+    let mut code: Code =
+        address.kind.fields_that(Rule::Code).map(|field| ((*field).to_owned(), Json::Null)).collect();
     code.extend(running.fields.clone());
-    if let Some(commit) = running.commit.as_deref().filter(|_| !running.fields.contains_key("git.commit")) {
-        code.extend([("git.commit".to_owned(), commit.into()), ("git.auto_deploy".to_owned(), false.into())]);
-    }
+    address.kind.release.restore(&mut code, running);
     code
 }
 

@@ -5,14 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value as Json;
 
 use super::releases::{deployed_commit, is_astray, restorable};
-use super::{Answers, Ground, declared_as, groups, recorded_in, warning};
-use crate::declaration::Located;
-use crate::model::kinds::aws::IMAGE;
-use crate::model::kinds::coolify::PIN;
-use crate::model::kinds::registry;
+use super::{Answers, Baseline, declared_as, groups, recorded_in, warning};
+use crate::kinds;
 use crate::model::{
-    Address, Desired, Error, Expr, Hold, Image, Missing, Records, Release, Releases, Resource, ScopeName,
-    Span,
+    Address, Error, Expr, Hold, Image, Missing, Records, Ref, Release, Releases, Resource, ScopeName,
 };
 use crate::plan::{Request, Rollback, Warning};
 use crate::run::read::Observed;
@@ -36,11 +32,9 @@ impl Goal {
 
     /// Makes the app's pin whatever the registry says of the image.
     fn pin(&mut self, app: &Address, image: &Expr) {
-        let lookup = registry::lookup(&app.scope, image, "image", &Span::default());
-        self.code
-            .entry(app.clone())
-            .or_default()
-            .insert(PIN.to_owned(), lookup.as_ref().map(registry::pin).into());
+        let Some(pinning) = app.kind.release.pinning() else { return };
+        let (lookup, pin) = (pinning.look_up)(&app.scope, image).unzip();
+        self.code.entry(app.clone()).or_default().insert(pinning.pin.to_owned(), pin.into());
         self.lookups.extend(lookup);
     }
 
@@ -87,7 +81,7 @@ impl Goal {
     }
 }
 
-impl Ground<'_> {
+impl Baseline<'_> {
     pub(super) fn rollback(
         self,
         request: &Request,
@@ -125,7 +119,7 @@ impl Ground<'_> {
                     restorable(address, running).into_iter().map(|(field, value)| (field, value.into()));
                 goal.code.insert(address.clone(), code.collect());
                 // An app that stops first would be down if its earlier image has been deleted since.
-                if let Some(pin) = running.fields.get(PIN) {
+                if let Some(pin) = address.kind.release.pinning().and_then(|it| running.fields.get(it.pin)) {
                     goal.pin(address, &pin.clone().into());
                 }
             }
@@ -156,9 +150,7 @@ impl Ground<'_> {
                     .hint("KEY is a key of `images`, an app with an `image`, a stack, or STACK.PARAMETER"));
             }
             for (address, field, expr) in found {
-                if address.kind.code.contains(&PIN) {
-                    goal.pin(&address, &expr);
-                }
+                goal.pin(&address, &expr);
                 if goal.code.entry(address.clone()).or_default().insert(field.clone(), expr).is_some() {
                     return Err(Error::new(format!(
                         "two of the images given are for `{field}` of {address}"
@@ -178,16 +170,14 @@ impl Ground<'_> {
         tag: &str,
         lookups: &mut Vec<Resource>,
     ) -> Option<Vec<(&Resource, String, Expr)>> {
-        let expand_with = |tag: String| -> Option<Desired> {
+        let expand_with = |tag: String| {
             let mut project = self.files.project.clone();
-            let image = project.scopes.get_mut(scope)?.sections.images.get_mut(key)?;
-            (image.value.tag, image.value.digest) = (Some(Located::new(tag, &image.span)), None);
-            Some(expand_project(&project, &BTreeSet::new(), &BTreeSet::new()).desired)
+            let image = kinds::retag(&mut project, scope, key, tag)?;
+            Some((expand_project(&project, &BTreeSet::new(), &BTreeSet::new()).desired, image))
         };
-        // An image outside ECR leaves no reference behind, so its users show only by differing.
-        let (tagged, other) = (expand_with(tag.to_owned())?, expand_with(format!("{tag}-"))?);
-        let (image, stand_in) =
-            (Address::new(scope, &IMAGE, key), Address::new(scope, &IMAGE, format!("{key}:{tag}")));
+        // An image that is not looked up leaves no reference behind, so its users show only by differing.
+        let ((tagged, image), (other, _)) = (expand_with(tag.to_owned())?, expand_with(format!("{tag}-"))?);
+        let stand_in = image.named(format!("{key}:{tag}"));
         lookups.extend(
             tagged
                 .resources
@@ -196,7 +186,11 @@ impl Ground<'_> {
         );
         let mut users = Vec::new();
         for resource in tagged.resources.values().filter(|each| each.address.scope == *scope) {
-            for (field, expr) in resource.code_fields().into_iter().filter(|(field, _)| field != PIN) {
+            for (field, expr) in resource
+                .code_fields()
+                .into_iter()
+                .filter(|(field, _)| !resource.address.kind.release.is_pin(field))
+            {
                 let otherwise =
                     other.resources.get(&resource.address).and_then(|same| same.fields.get(&field));
                 let differs = otherwise.is_some_and(|other| other.expose_shape() != expr.expose_shape());
@@ -220,10 +214,16 @@ impl Ground<'_> {
         let (mut found, mut names) = (Vec::new(), Vec::new());
         for (address, record) in recorded_in(records, &request.scopes) {
             let Some(resource) = declared_as(self.declared, address) else { continue };
-            for field in resource.code_fields().into_keys().filter(|field| field != PIN) {
-                let name = format!("{}.{}", resource.address.name, field.trim_start_matches("parameters."));
-                let value = record.fields.optional_text(&field);
-                let value = value.filter(|value| field == "image" || Image::is_reference(&field, value));
+            for field in resource
+                .code_fields()
+                .into_keys()
+                .filter(|field| !resource.address.kind.release.is_pin(field))
+            {
+                let name =
+                    format!("{}.{}", resource.address.name, field.rsplit('.').next().unwrap_or(&field));
+                let value = record.fields.get(&field).and_then(|value| value.expose().as_str());
+                let is_image = address.kind.release.pinning().is_some_and(|it| it.image == field);
+                let value = value.filter(|value| is_image || Image::is_reference(&field, value));
                 let repository = value.and_then(|value| Image::parse(value).repository);
                 if let Some(repository) = repository.filter(|_| key == name || key == resource.address.name) {
                     found.push((resource, field, Json::from(format!("{repository}:{tag}")).into()));
@@ -250,7 +250,7 @@ fn last_good<'r>(releases: &'r Releases, records: &Records) -> Option<&'r Releas
 
 fn redirect(expr: Expr, from: &Address, to: &Address) -> Expr {
     match expr {
-        Expr::Ref(reference) if reference.address == *from => to.output(&reference.output).into(),
+        Expr::Ref(reference) if reference.address == *from => Ref { address: to.clone(), ..reference }.into(),
         Expr::Concat(parts) => Expr::Concat(parts.into_iter().map(|part| redirect(part, from, to)).collect()),
         other => other,
     }

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value as Json;
 
 use super::rollback::Goal;
-use super::{Ground, declared_as, warning};
-use crate::model::{Address, Desired, Error, Expr, Missing, Record, Records, Ref, Role, Value};
+use super::{Baseline, declared_as, warning};
+use crate::model::{Address, Desired, Error, Expr, Missing, Record, Records, Ref, Role, Rule, Value};
 use crate::plan::{Request, Warning};
 
 /// Shorter text may stand in a value by chance.
@@ -26,10 +26,10 @@ pub fn dependents(records: &Records, credentials: &BTreeSet<Address>) -> BTreeSe
 }
 
 fn passes_on(address: &Address) -> bool {
-    address.kind.role == Role::Key || !address.kind.outputs_follow.is_empty()
+    address.kind.role == Role::Key || address.kind.any_field(Rule::MovesOutputs)
 }
 
-impl Ground<'_> {
+impl Baseline<'_> {
     pub(super) fn rotation(
         self,
         request: &mut Request,
@@ -118,7 +118,11 @@ fn spellings<'r>(sources: impl Iterator<Item = (&'r Address, &'r Record)>) -> Ve
     for (address, record) in sources {
         let outputs = std::iter::once(record).chain(&record.retiring).flat_map(|each| each.outputs.iter());
         for (name, value) in outputs.filter(|(_, value)| value.expose_text().len() >= SHORTEST_SECRET) {
-            let reference = Expr::from(Ref { sensitive: value.is_sensitive(), ..address.output(name) });
+            let reference = Expr::from(Ref {
+                address: address.clone(),
+                output: name.to_owned(),
+                sensitive: value.is_sensitive(),
+            });
             let forms = [Expr::Sha256(Box::new(reference.clone())), reference];
             let text = |form: Expr| Some((form.eval(&|_| Ok(value.clone())).ok()?.expose_text(), form));
             all.extend(forms.into_iter().filter_map(text));

@@ -31,13 +31,13 @@ mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use proxy::Served;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use traefik::{Arrival, Stop};
 
 use super::exchange::{Context, Reply, Request};
 use super::registry::Registry;
-pub use proxy::Served;
-pub use traefik::{Arrival, Stop};
 
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Coolify {

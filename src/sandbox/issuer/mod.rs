@@ -2,6 +2,7 @@
 
 mod route;
 
+use route::Fit;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -9,7 +10,6 @@ use super::exchange::{Reply, Request, without_port};
 use super::ids::random_hex;
 use super::json::{DEEPEST, plain};
 use super::seed::{IssuerSeed, ListSeed, Seed};
-use route::Fit;
 
 /// Small, so that a client which reads only the first page misses keys.
 const PAGE_SIZE: usize = 2;

@@ -3,7 +3,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::model::kinds::local::SECRET;
+use crate::model::SCOPE;
 use crate::state::KeySource;
 
 const SPLINTERS: &[&str] = &[
@@ -32,8 +32,8 @@ fn a_value_is_written_only_if_it_can_be_read_back() {
     for (levels, sensitive) in [(DEEPEST_STORED, false), (DEEPEST_STORED, true), (127, false), (127, true)] {
         let value = Value::derived((0..levels).fold(json!(1), |inner, _| json!([inner])), sensitive);
         let mut record = Record::new(Phase::Live, Timestamp::UNIX_EPOCH);
-        record.outputs = Fields::new().with_value("value", value).with("inexact", 8.11e31);
-        let records = Records::from([(Address::new(&scope, &SECRET, "a"), record)]);
+        record.outputs = Fields::from_iter([("value", value), ("inexact", Value::plain(8.11e31))]);
+        let records = Records::from([(Address::new(&scope, &SCOPE, "a"), record)]);
         let document = Document { records, ..Document::default() };
         let written = encode(&document, &scope, &keyring, &mut SealCache::default()).ok();
         let read = written.map(|bytes| decode(&bytes, &scope, "here", Some(&keyring)).unwrap());
@@ -47,9 +47,10 @@ fn no_bytes_panic_the_reader_and_every_refusal_has_a_way_out() {
     let keyring = Keyring::new(KeySource::Managed { path: folder.path().join("key"), announce: false });
     let scope = ScopeName::platform();
     let mut record = Record::new(Phase::Live, Timestamp::UNIX_EPOCH);
-    record.outputs = Fields::new().with("port", 80).with_value("value", Value::derived("hidden", true));
+    record.outputs =
+        Fields::from_iter([("port", Value::plain(80)), ("value", Value::derived("hidden", true))]);
     record.retiring.push(record.clone());
-    let records = Records::from([(Address::new(&scope, &SECRET, "a"), record)]);
+    let records = Records::from([(Address::new(&scope, &SCOPE, "a"), record)]);
     let document = Document { records, ..Document::default() };
     let sound = encode(&document, &scope, &keyring, &mut SealCache::default()).unwrap();
     assert_eq!(decode(&sound, &scope, "here", Some(&keyring)).unwrap(), document);

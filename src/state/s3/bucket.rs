@@ -1,8 +1,8 @@
 //! The objects under one prefix: reads, plain and conditional writes, retries and pacing.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -11,6 +11,7 @@ use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::trouble::Trouble;
@@ -202,7 +203,7 @@ impl Bucket {
         body: &Bytes,
         mode: PutMode,
     ) -> Result<Result<Option<String>, Trouble>, Error> {
-        let written = || self.written.lock().unwrap_or_else(PoisonError::into_inner);
+        let written = || self.written.lock();
         let put = |client: Arc<dyn ObjectStore>, path| {
             let last = written().get(name).copied().filter(|_| self.paced.load(Ordering::Relaxed));
             let (body, mode) = (body.clone(), mode.clone());

@@ -8,19 +8,19 @@ mod trouble;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bucket::{Bucket, Connection};
+use claims::{Name, Taken};
 use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use pulse::{Heart, Pulse};
+use tenure::{Tenure, unleased};
 use tokio::sync::{OwnedMutexGuard, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-
-use bucket::{Bucket, Connection};
-use claims::{Name, Taken};
-use pulse::{Heart, Pulse};
-use tenure::{Tenure, unleased};
 
 use super::health::{Health, guard};
 use super::{Lease, Store, document_name, nonce};
@@ -46,7 +46,7 @@ impl S3Store {
     }
 
     fn tenure(&self) -> Option<Arc<Tenure>> {
-        self.tenure.lock().unwrap_or_else(PoisonError::into_inner).upgrade()
+        self.tenure.lock().upgrade()
     }
 }
 
@@ -118,7 +118,7 @@ impl Store for S3Store {
             tenure.end().await;
             return Err(error);
         }
-        *self.tenure.lock().unwrap_or_else(PoisonError::into_inner) = Arc::downgrade(&tenure);
+        *self.tenure.lock() = Arc::downgrade(&tenure);
         Ok(Box::new(Scopes(tenure)))
     }
 

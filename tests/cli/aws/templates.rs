@@ -38,16 +38,12 @@ fn parameters_outputs_and_tags_are_checked_against_the_template() {
 fn a_file_that_is_no_template_is_refused_with_its_place() {
     let laughs = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect::<String>();
     let cases = [
-        (
-            "Resources:\n  A: { Type: T }\n  A: { Type: U }\n".to_owned(),
-            "the key `A` is there twice",
-            "t.yaml:3:3",
-        ),
+        ("Resources:\n  A: { Type: T }\n  A: { Type: U }\n".to_owned(), "duplicate key `A`", "t.yaml:3:3"),
         ("Resources:\n  A: [\n".to_owned(), "is not a CloudFormation template", "t.yaml:"),
         (String::new(), "it has no `Resources`", "platform.yaml:5"),
         ("- a\n".to_owned(), "it has no `Resources`", "platform.yaml:5"),
         ("Resources: {A: {}}\n---\nb: 1\n".to_owned(), "a second YAML document", "t.yaml:3"),
-        (format!("a0: &a0 lol\n{laughs}"), "its aliases expand it too far", "t.yaml:"),
+        (format!("a0: &a0 lol\n{laughs}"), "aliases expand this file past", "t.yaml:"),
         ("[".repeat(100_000), "is not a CloudFormation template", "t.yaml:"),
         ("#".repeat(1_000_001), "larger than CloudFormation's limit", "platform.yaml:5"),
     ];

@@ -159,10 +159,10 @@ fn the_tunnel_rules_of_new_orgs_wait_while_other_work_fills_the_slots() {
         project.write(&format!("orgs/{slug}.yaml"), org.replace("acme", slug));
     }
     project.run("apply --yes --parallel 1").exits(0);
-    // How many rewrites they share depends on when each org's intent reaches the disk.
     let is_rewrite = |write: &Value| write.to_string().contains("/configurations");
     let rewrites: Vec<bool> = project.sandbox.writes().iter().map(is_rewrite).collect();
-    assert!(rewrites.is_sorted() && rewrites.contains(&true), "{rewrites:?}");
+    assert!(rewrites.is_sorted(), "{rewrites:?}");
+    assert_eq!(rewrites.iter().filter(|is_rewrite| **is_rewrite).count(), 1, "the four orgs share one write");
 
     // A host that moves is down until its rule is written, so that waits for no other org.
     project.edit(ORG, "[app]", "[www]");

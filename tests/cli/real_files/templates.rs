@@ -42,7 +42,7 @@ fn a_template_that_cloudformation_would_refuse_is_refused() {
             "",
             "the `Transform` that it needs",
         ),
-        (r#"{"Resources": {"A": {"Type": "T"}, "A": {"Type": "U"}}}"#.to_owned(), "", "`A` is there twice"),
+        (r#"{"Resources": {"A": {"Type": "T"}, "A": {"Type": "U"}}}"#.to_owned(), "", "duplicate key `A`"),
     ] {
         refused(&stack_of(fields), &[("s.yaml", &template)], words);
     }

@@ -4,6 +4,8 @@
 
 #[path = "../../../src/declaration/mod.rs"]
 mod declaration;
+#[path = "../../../src/kinds/mod.rs"]
+mod kinds;
 #[path = "../../../src/model/mod.rs"]
 mod model;
 #[path = "../../../src/redact/mod.rs"]
@@ -13,8 +15,8 @@ mod state;
 
 use std::sync::LazyLock;
 
+use kinds::aws::template::Template;
 use model::Diagnostic;
-use model::template::Template;
 use serde_json::Value as Json;
 
 static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("TARGET").as_deref() {
@@ -32,7 +34,7 @@ fn declaration(bytes: &[u8]) {
     // Some file systems flush a file that is overwritten.
     let _ = std::fs::remove_file("platform.yaml");
     std::fs::write("platform.yaml", bytes).unwrap();
-    let loaded = declaration::load(".".as_ref(), &[]);
+    let loaded = kinds::load(".".as_ref(), &[]);
     if let Some(first) = loaded.diagnostics.first() {
         assert!(!first.render(false).contains('\x1b'), "a terminal would obey this message");
     }
@@ -46,7 +48,7 @@ fn template(bytes: &[u8]) {
     let _ = Template::parse_live(text);
     let template = match Template::parse(text) {
         Ok(template) => template,
-        Err(flaw) => return assert!(flaw.at.is_none_or(|at| at <= text.len()), "{flaw:?}"),
+        Err(flaw) => return assert!(!flaw.render(false).contains('\x1b'), "{flaw:?}"),
     };
     let sent = Template::parse(str::from_utf8(&template.body).unwrap()).unwrap();
     assert_eq!((&sent.tree, &sent.body), (&template.tree, &template.body));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use aws_sdk_cloudformation::types::{Capability, ChangeSetType, Parameter, Tag};
 
 use super::{Deployer, NESTED_STACK, given};
-use crate::model::template::Template;
+use crate::kinds::aws::template::Template;
 use crate::model::{Error, Value};
 use crate::providers::aws::failure::{Call, Failure, incomplete};
 use crate::providers::aws::pages::all_pages;

@@ -3,8 +3,9 @@
 use aws_sdk_cloudformation::types::{ChangeAction, Replacement, ResourceChange};
 
 use super::NESTED_STACK;
-use crate::model::template::Template;
-use crate::model::{Fields, Loss};
+use crate::kinds::aws::template::Template;
+use crate::kinds::aws::{STACK, StackKind};
+use crate::model::{Loss, Values};
 
 /// The types that a template can make again in full, by service. `*` is all of a service's types.
 const HOLD_NOTHING: &[(&str, &str)] = &[
@@ -85,18 +86,15 @@ fn holds_nothing(kind: &str) -> bool {
 }
 
 /// The resources of the live template that `wanted` no longer has, and that would be deleted with their data.
-pub fn dropped(live: &Template, wanted: &Fields) -> Vec<Loss> {
+pub fn dropped(live: &Template, wanted: &Values<StackKind>) -> Vec<Loss> {
     let lost = |(name, resource): (&String, &serde_json::Value)| {
-        let (field, kind) = (format!("resources.{name}"), resource["Type"].as_str()?);
+        let (field, kind) = (STACK.resources.at(name), resource["Type"].as_str()?);
         let policy = &resource["DeletionPolicy"];
         let is_retained = policy.as_str().is_some_and(|policy| policy.starts_with("Retain"));
         let what = format!("{} ({kind})", live.construct_path(name).unwrap_or(name));
         let certain = resource["Condition"].is_null() && !policy.is_object();
-        (wanted.get(&field).is_none() && !is_retained && !holds_nothing(kind)).then_some(Loss {
-            field,
-            what,
-            certain,
-        })
+        (!wanted.has(&field) && !is_retained && !holds_nothing(kind))
+            .then_some(Loss { certain, ..Loss::of(field, what) })
     };
     live.tree["Resources"].as_object().into_iter().flatten().filter_map(lost).collect()
 }

@@ -2,25 +2,22 @@
 
 use std::time::Duration;
 
+use serde::Deserialize;
 use serde_json::json;
 
 use super::change_set::{ChangeSet, Definition, Start};
 use super::operation::{Operation, new_token};
 use super::review::Review;
 use super::{Live, Standing, describe};
-use crate::model::kinds::aws::SUSPECTS;
-use crate::model::{Block, Error, Fault, Fields, Value, Write, Written};
+use crate::kinds::aws::{STACK, StackKind};
+use crate::model::{Block, Cleared, Error, Fault, Notes, Value, Values, Write, Written};
 use crate::providers::aws::failure::{Call, Failure};
 use crate::providers::aws::session::Session;
-
-/// The notes that hold the operation in flight and its definition's fingerprint, or else `false`.
-const OPERATION: &str = "operation";
-const OPERATION_FOR: &str = "operation_for";
 
 pub struct Deployer<'a> {
     pub session: &'a Session,
     /// Gives the journal, the consent to lose data, and the notes of an earlier run.
-    pub write: &'a Write,
+    pub write: &'a Write<StackKind>,
     /// For each wait.
     pub limit: Duration,
 }
@@ -64,8 +61,8 @@ impl Live {
 
 impl Deployer<'_> {
     /// The notes for a record whose stack has no operation of ours in flight.
-    pub fn idle() -> Fields {
-        Fields::new().with(OPERATION, false).with(OPERATION_FOR, false)
+    pub fn idle() -> Notes<StackKind> {
+        Values::new().with(STACK.operation, Cleared).with(STACK.operation_for, Cleared)
     }
 
     /// The client for a write, unless the user stops the run before the quota has room for it.
@@ -104,7 +101,9 @@ impl Deployer<'_> {
     /// deployed this very definition, and an error if it fails while it is watched.
     pub async fn resume(&self, definition: &Definition) -> Result<Option<Live>, Error> {
         let notes = &self.write.record.notes;
-        let Ok(operation) = notes.parse::<Operation>(OPERATION) else { return Ok(None) };
+        let Some(Ok(operation)) = notes.get(STACK.operation).map(Operation::deserialize) else {
+            return Ok(None);
+        };
         let mut progress = self.progress(&operation).await?;
         if let (None, Some(set)) = (progress, &operation.change_set) {
             // Once the set is gone, a request that is still on its way can start nothing.
@@ -115,7 +114,7 @@ impl Deployer<'_> {
         }
         match progress {
             Some(Standing::Running | Standing::Healthy)
-                if notes.get(OPERATION_FOR) == Some(&definition.fingerprint) =>
+                if notes.value(STACK.operation_for) == Some(&definition.fingerprint) =>
             {
                 self.write.journal.note("following the operation that an earlier run started");
                 Ok(match self.finish(&operation, definition).await? {
@@ -195,9 +194,9 @@ impl Deployer<'_> {
     ) -> Result<Outcome, Error> {
         let mut operation = self.next_operation(stack, live.map(Live::stamp).unwrap_or_default()).await?;
         operation.change_set = set.map(|set| set.id.clone());
-        let notes = Fields::new().with(OPERATION, json!(operation));
-        let notes = notes.with_value(OPERATION_FOR, Value::clone(&definition.fingerprint));
-        self.write.journal.checkpoint(Written { notes, ..Written::id(stack) }).await?;
+        let notes = Notes::new().with(STACK.operation, json!(operation));
+        let notes = notes.with(STACK.operation_for, Value::clone(&definition.fingerprint));
+        self.write.checkpoint(Written { notes, ..Written::id(stack) }).await?;
         let paused = live.is_some_and(|live| live.standing == Standing::Paused);
         let start = match set {
             Some(set) => self.execute(set, &operation.token, paused).await,
@@ -238,8 +237,8 @@ impl Deployer<'_> {
                 return Err(failure.hint("correct the cause, then apply again"));
             }
             let (names, scope) = (suspects.join(", "), &self.write.address.scope);
-            let notes = Fields::new().with(SUSPECTS, suspects);
-            self.write.journal.checkpoint(Written { notes, ..Written::default() }).await?;
+            let notes = Notes::new().with(STACK.suspects, suspects);
+            self.write.checkpoint(Written { notes, ..Written::default() }).await?;
             return Err(failure.hint(format!(
                 "{names} may have been deleted outside the stack: `orgform drift repair {scope}` checks, and makes it again"
             )));
@@ -281,7 +280,7 @@ impl Deployer<'_> {
                 self.write.journal.note("cancelled the update, which CloudFormation now rolls back");
                 // Without this, the next apply would report the rollback as a failure of its own.
                 let forgotten = Written { notes: Self::idle(), ..Written::id(&operation.stack) };
-                if let Err(error) = self.write.journal.checkpoint(forgotten).await {
+                if let Err(error) = self.write.checkpoint(forgotten).await {
                     tracing::warn!("{error}");
                 }
             }

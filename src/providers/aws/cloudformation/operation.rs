@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::{DEEPEST_NESTING, Deployer, NESTED_STACK, Standing};
-use crate::model::template::Template;
+use crate::kinds::aws::template::Template;
 use crate::model::{Error, Token};
 use crate::providers::aws::failure::incomplete;
 use crate::providers::aws::pages::all_pages;

@@ -9,7 +9,8 @@ use aws_sdk_cloudformation::types::{Change, ChangeSetStatus, EventFilter, Execut
 use super::change_set::ChangeSet;
 use super::data_loss::loss;
 use super::{DEEPEST_NESTING, Deployer, Live, Standing};
-use crate::model::template::Template;
+use crate::kinds::aws::STACK;
+use crate::kinds::aws::template::Template;
 use crate::model::{Block, Error, Fault, GRACE};
 use crate::providers::aws::failure::incomplete;
 use crate::providers::aws::pages::all_pages;
@@ -143,8 +144,9 @@ impl Deployer<'_> {
     }
 
     async fn check_data_loss(&self, rows: Vec<ResourceChange>, template: &Template) -> Result<Review, Error> {
-        let field =
-            |row: &ResourceChange| format!("resources.{}", row.logical_resource_id().unwrap_or_default());
+        let field = |row: &ResourceChange| {
+            String::from(STACK.resources.at(row.logical_resource_id().unwrap_or_default()))
+        };
         let unseen = rows.into_iter().filter(|row| !self.write.consent.covers(&field(row))).collect();
         let (mut losses, mut seen, mut sets) = (Vec::new(), BTreeSet::new(), vec![(unseen, Some(template))]);
         while let Some((rows, template)) = sets.pop() {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::{Value as Json, json};
+use surgery::{Present, mentions};
 
 use super::as_it_stands::{are_alike, body, bucket_for, faithful_template, keeping, live_template, settled};
 use super::cloudformation::{Deployer, Live, Outcome, Standing, describe, resources};
@@ -16,20 +17,19 @@ use super::failure::Call;
 use super::pages::all_pages;
 use super::session::{Aws, Session};
 use super::stack_fields::{timeout, until_settled};
-use crate::model::kinds::aws::SUSPECTS;
-use crate::model::template::Template;
+use crate::kinds::aws::template::Template;
+use crate::kinds::aws::{NAMED, STACK, StackKind};
 use crate::model::{
-    Address, Attachments, Block, Error, Fault, Fields, Findings, Record, RemoteId, Repair, RepairPhase,
-    Value, Write, sha256_hex,
+    Address, Attachments, Block, Error, Fault, Field, Findings, Outputs, Record, RemoteId, Repair,
+    RepairPhase, Value, Values, Write, group, sha256_hex,
 };
 use crate::providers::Settings;
-use surgery::{Present, mentions};
 
-/// What a repair saves. All of it is sealed, since a template or an event may quote a secret.
-const ORIGINAL: &str = "template";
-const EVENTS: &str = "events";
-const RETAINED: &str = "retained";
-const REMOVED: &str = "removed";
+group! {
+    /// What a repair saves. All of it is sealed, since a template or an event may quote a secret.
+    pub const SAVED: Saved;
+    fields { original: String = "template", events: Json, retained: String, removed: String, }
+}
 
 pub struct Surgeon(Aws);
 
@@ -38,29 +38,24 @@ impl Surgeon {
         Aws::connect(settings).await.map(Self)
     }
 
-    async fn open(&self, record: &Record) -> Result<(Arc<Session>, Live), Error> {
+    async fn open(&self, record: &Record<StackKind>) -> Result<(Arc<Session>, Live), Error> {
         let id = record.id.as_ref().map(RemoteId::as_str);
-        let session = Box::pin(self.0.session(&record.fields, id)).await?;
-        let live = describe(&session, id.unwrap_or(record.fields.text("name")?)).await?;
+        let session = Box::pin(self.0.stack_session(&record.fields, id)).await?;
+        let live = describe(&session, id.unwrap_or(record.fields.need(NAMED.name)?)).await?;
         let gone = || Error::new("the stack itself is gone").hint("run `orgform apply`, which makes it anew");
         Ok((session, live.ok_or_else(gone)?))
     }
 
-    pub async fn detect(&self, record: &Record) -> Result<Findings, Error> {
+    pub async fn detect(&self, record: &Record<StackKind>) -> Result<Findings, Error> {
         let (session, live) = self.open(record).await?;
-        detection::detect(
-            &session,
-            &live.id,
-            &record.notes.parse::<Vec<String>>(SUSPECTS).unwrap_or_default(),
-        )
-        .await
+        detection::detect(&session, &live.id, &record.notes.list(STACK.suspects)).await
     }
 
     /// Checks that the repair is safe, and gathers all that its phases need.
     pub async fn propose(
         &self,
         address: &Address,
-        record: &Record,
+        record: &Record<StackKind>,
         declared: &Attachments,
         findings: &Findings,
     ) -> Result<Repair, Error> {
@@ -82,11 +77,11 @@ impl Surgeon {
 
         let original = String::from_utf8_lossy(&template.body).into_owned();
         let mut saved =
-            Fields::new().with_value(EVENTS, Value::derived(events(&session, &live).await?, true));
+            Values::<Saved>::new().with(SAVED.events, Value::derived(events(&session, &live).await?, true));
         for (name, text) in [
-            (ORIGINAL, original),
-            (RETAINED, stages.retained.to_string()),
-            (REMOVED, stages.removed.to_string()),
+            (SAVED.original, original),
+            (SAVED.retained, stages.retained.to_string()),
+            (SAVED.removed, stages.removed.to_string()),
         ] {
             saved.insert(name, Value::derived(text, true));
             bucket_for(&session, &record.fields, &saved_template(&saved, name)?)?;
@@ -99,22 +94,26 @@ impl Surgeon {
             phase: RepairPhase::Retaining,
             started_at: Timestamp::now(),
             written_at: Timestamp::now(),
-            saved,
-            notes: Fields::new(),
+            saved: saved.untyped(),
+            notes: Default::default(),
         })
     }
 
     /// Carries out the repair's present phase, however much of it was done before, and gives the
     /// stack's outputs.
-    pub async fn advance(&self, repair: &mut Repair, write: &Write) -> Result<Fields, Error> {
+    pub async fn advance(
+        &self,
+        repair: &mut Repair,
+        write: &Write<StackKind>,
+    ) -> Result<Outputs<StackKind>, Error> {
         let (from, to) = match repair.phase {
-            RepairPhase::Retaining => (ORIGINAL, RETAINED),
-            RepairPhase::Removing => (RETAINED, REMOVED),
-            _ => (REMOVED, ORIGINAL),
+            RepairPhase::Retaining => (SAVED.original, SAVED.retained),
+            RepairPhase::Removing => (SAVED.retained, SAVED.removed),
+            _ => (SAVED.removed, SAVED.original),
         };
-        let (id, saved) = (repair.stack.as_str(), &repair.saved);
-        let session = &self.0.session(&write.fields, Some(id)).await?;
-        let deployer = Deployer { session, write, limit: timeout(&write.fields) };
+        let (id, saved) = (repair.stack.as_str(), &Values::<Saved>::of(&repair.saved));
+        let session = &self.0.stack_session(&write.fields, Some(id)).await?;
+        let deployer = Deployer { session, write, limit: timeout(write.fields.get(STACK.timeout)) };
         let (from, goal) = (saved_template(saved, from)?, saved_template(saved, to)?);
         let (live, written) = until_settled(write, || {
             Box::pin(async {
@@ -143,15 +142,15 @@ impl Surgeon {
             return Err(Error::new("CloudFormation did not take the repair's template"));
         }
         if repair.phase == RepairPhase::Restoring {
-            let kept = repair.saved.iter().filter(|(name, _)| [ORIGINAL, EVENTS].contains(name));
-            repair.saved = kept.map(|(name, value)| (name.to_owned(), value.clone())).collect();
+            repair.saved =
+                saved.only(|name| [SAVED.original.name(), SAVED.events.name()].contains(&name)).untyped();
         }
         Ok(written.outputs)
     }
 }
 
-fn saved_template(saved: &Fields, name: &str) -> Result<Template, Error> {
-    Template::parse(saved.text(name)?)
+fn saved_template(saved: &Values<Saved>, field: Field<Saved, String>) -> Result<Template, Error> {
+    Template::parse(saved.need(field)?)
         .map_err(|flaw| Error::new(format!("the repair's template cannot be used: {}", flaw.message)))
 }
 

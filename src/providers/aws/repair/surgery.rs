@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
 
+use crate::kinds::aws::template::Template;
 use crate::model::Block;
-use crate::model::template::Template;
 
 /// A resource that stands for nothing. It keeps a stack from being empty, and makes an edit of only
 /// policies one that a change set notices.

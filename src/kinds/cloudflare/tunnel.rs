@@ -1,0 +1,118 @@
+//! The platform's tunnel, and its rule for each host.
+
+use crate::declaration::prelude::*;
+use crate::kinds::expand::{Cx, Site, Target};
+use crate::model::{Address, At, Docs, Expr, Readiness, Resource, Secret, Writes, kind};
+
+records! {
+    pub struct Tunnel with span {
+        /// Where the connector sends requests, such as `http://coolify-proxy:80`.
+        pub origin: Text,
+    }
+}
+
+impl Rules for Tunnel {}
+
+kind! {
+    pub const TUNNEL: TunnelKind = "cloudflare.tunnel" {
+        docs: Docs {
+            summary: "The platform's tunnel",
+            example: "northwind",
+            permissions: "Cloudflare Tunnel Write",
+        },
+        writes: Writes::UNIQUE,
+    }
+    fields { name: String => [Locates], }
+    outputs { token: Secret, }
+}
+
+kind! {
+    pub const INGRESS: IngressKind = "cloudflare.ingress" {
+        docs: Docs {
+            summary: "The tunnel's rule for one host, or for a path on it",
+            example: "app.acme.example",
+            permissions: "Cloudflare Tunnel Write",
+        },
+        writes: Writes { lease: Some("tunnel"), ..Writes::UNIQUE },
+    }
+    fields {
+        tunnel: String => [Locates, Replaces, Batches],
+        hostname: String => [Locates],
+        path: String => [Locates],
+        service: String,
+        /// The `Host` header to send for a guarded host.
+        proof: Secret,
+    }
+}
+
+pub fn tunnel(cx: &Cx<'_, '_>) -> Option<At<TunnelKind>> {
+    declared(cx).map(|_| At::new(&cx.home.name, &TUNNEL, cx.platform.name.as_str()))
+}
+
+fn declared<'a>(cx: &Cx<'_, 'a>) -> Option<&'a Tunnel> {
+    cx.platform.cloudflare.as_ref()?.tunnel.as_ref()
+}
+
+pub fn outputs(cx: &mut Cx<'_, '_>) {
+    if let Some(tunnel) = tunnel(cx).filter(|_| cx.scope.name.is_platform()) {
+        cx.define("tunnel.id", tunnel.id());
+        cx.define("tunnel.token", tunnel.output(TUNNEL.token));
+    }
+}
+
+pub fn resources(cx: &mut Cx<'_, '_>) {
+    if let Some((tunnel, declared)) = tunnel(cx).zip(declared(cx)).filter(|_| cx.scope.name.is_platform()) {
+        let name = tunnel.name.clone();
+        cx.add(Resource::new(tunnel, "cloudflare.tunnel", &declared.span).field(TUNNEL.name, name));
+    }
+}
+
+/// Adds the site's rule, which waits for the `guards` of its host.
+pub fn add_rule(cx: &mut Cx<'_, '_>, site: &Site<'_>, guards: &[Address]) {
+    let Some(tunnel) = tunnel(cx) else { return };
+    let rule = Resource::new(cx.address(&INGRESS, site.place()), site.declared(), &site.span)
+        .field(INGRESS.tunnel, tunnel.id())
+        .field(INGRESS.hostname, site.host.as_str())
+        .field(INGRESS.path, site.path.clone())
+        .field(INGRESS.service, origin(cx, site.target))
+        .optional(INGRESS.proof, proof(cx, site));
+    // The proof is sent only to an app that has been told to expect it. A container without orgform's labels
+    // would be shown the proof, and one with them asks for it as soon as it is deployed.
+    let guarded = site.backend.as_ref().filter(|_| site.is_guarded);
+    let needs_running = guarded
+        .map(|it| Box::new(Readiness { field: it.ready_field, deployment: Some(it.deployment.clone()) }));
+    let rule = rule.after(guards.to_vec()).after(guarded.map(|it| it.owner.clone()));
+    cx.add(Resource { needs_running, ..rule.succeeding(site.succession()) });
+}
+
+/// The `Host` header by which the proxy knows that a request for a guarded site came through the tunnel.
+///
+/// It is the one header that a tunnel's rule can set. The secret stands in the place of a port, which the
+/// proxy's routers ignore, so the rule can change before the container does. It follows from the tunnel's
+/// token, whose holder could read it in the rules anyway.
+pub fn proof(cx: &Cx<'_, '_>, site: &Site<'_>) -> Option<Expr> {
+    let tunnel = tunnel(cx).filter(|_| site.is_guarded)?;
+    let secret = Expr::Concat(vec![tunnel.output(TUNNEL.token).into(), format!(" {}", site.place()).into()]);
+    Some(Expr::Concat(vec![format!("{}:", site.host).into(), Expr::Digits(Box::new(secret))]))
+}
+
+/// Where the connector sends a site's requests.
+fn origin(cx: &mut Cx<'_, '_>, target: Target<'_>) -> Option<Expr> {
+    let platform = cx.platform;
+    let login = platform.zitadel.as_ref().and_then(|zitadel| zitadel.login_origin.as_ref());
+    let text = login.filter(|_| target == Target::Login).or(platform
+        .cloudflare
+        .as_ref()?
+        .tunnel
+        .as_ref()
+        .map(|tunnel| &tunnel.origin))?;
+    let origin = cx.at_home().plain_text(text, None);
+    let Some(constant) = origin.constant().map(|value| value.expose_text()) else { return Some(origin) };
+    let constant = constant.trim_end_matches('/');
+    let is_origin = constant.split_once("://").is_some_and(|(_, address)| !address.contains(['/', '?', ' ']));
+    if !is_origin && !constant.starts_with("unix") {
+        let hint = "write a scheme, a host and perhaps a port, such as `http://coolify-proxy:80`";
+        cx.error(&text.span, "a tunnel cannot send requests to this address", hint);
+    }
+    Some(constant.into())
+}

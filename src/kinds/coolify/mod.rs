@@ -1,0 +1,88 @@
+//! Apps, databases and services.
+
+mod apps;
+mod checks;
+mod compose;
+mod databases;
+mod deployment;
+mod networks;
+mod placement;
+mod ports;
+mod services;
+mod sites;
+mod spelling;
+pub mod stores;
+mod variables;
+mod way_in;
+
+pub use self::apps::{
+    APP, App, AppKind, BuildPack, CONTENT, Commands, FILE, FileKind, GITHUB, Git, NO_PORT, TASK, TaskKind,
+    VERIFY, VOLUME, Verify, VerifyKind, VolumeKind, forge, pin_of, source,
+};
+#[cfg(test)]
+pub use self::compose::Volume as ComposeVolume;
+pub use self::databases::{BACKUP, BackupKind, DATABASE, Database, DatabaseKind};
+pub use self::deployment::{DEPLOYMENT, DeploymentKind, Parent};
+pub use self::networks::{NETWORK, Network, NetworkKind};
+pub use self::placement::{
+    IN_PROJECT, InProject, LIMITED, Limited, Limits, NAMED, Named, ON_SERVER, OnServer, PROJECT, Placed,
+    ProjectKind,
+};
+pub use self::ports::Published;
+pub use self::services::{
+    COMPOSE, COMPOSE_WITH_FILES, SCOPE_NETWORK, SERVICE, Service, ServiceKind, USUAL_PROXY_PORTS,
+};
+pub use self::sites::sites;
+pub use self::spelling::{entrypoint_option, spelt, stored};
+pub use self::variables::{ENV, EnvKind};
+pub use self::way_in::{PROXY, ProxyKind, WAY_IN, WayIn};
+use crate::declaration::prelude::*;
+use crate::kinds::expand::Cx;
+use crate::model::Description;
+
+pub const ALL: &[&Description] = &[
+    PROXY.description(),
+    PROJECT.description(),
+    NETWORK.description(),
+    APP.description(),
+    ENV.description(),
+    VOLUME.description(),
+    FILE.description(),
+    TASK.description(),
+    DATABASE.description(),
+    BACKUP.description(),
+    SERVICE.description(),
+    DEPLOYMENT.description(),
+    VERIFY.description(),
+];
+
+/// The permissions that most kinds need.
+const WRITE: &str = "`read`, `read:sensitive`, `write`";
+
+records! {
+    pub struct Coolify {
+        /// The instance's address. `COOLIFY_URL` wins over it.
+        pub url: Located<BaseUrl>,
+        /// The name of the default server. Optional where there is only one.
+        pub server: Option<Located<String>>,
+    }
+}
+
+impl Rules for Coolify {}
+
+/// Defines what references can name. It must not resolve any.
+pub fn outputs(cx: &mut Cx<'_, '_>) {
+    let scope = cx.scope;
+    scope.apps.iter().for_each(|(key, app)| apps::outputs(cx, key, app));
+    scope.databases.iter().for_each(|(key, database)| databases::outputs(cx, key, database));
+    scope.services.iter().for_each(|(key, service)| services::outputs(cx, key, service));
+}
+
+pub fn resources(cx: &mut Cx<'_, '_>) {
+    let scope = cx.scope;
+    way_in::proxy(cx);
+    networks::check(cx);
+    scope.apps.iter().for_each(|(key, app)| apps::resources(cx, key, app));
+    scope.databases.iter().for_each(|(key, database)| databases::resources(cx, key, database));
+    scope.services.iter().for_each(|(key, service)| services::resources(cx, key, service));
+}

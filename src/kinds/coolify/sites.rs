@@ -1,0 +1,53 @@
+//! The hosts of apps and services.
+
+use std::collections::BTreeMap;
+
+use super::deployment::deployment_of;
+use crate::declaration::{Host, Located, Reference, Text};
+use crate::kinds::coolify::{APP, SERVICE, WAY_IN};
+use crate::kinds::expand::{Backend, Cx, Site, Target};
+use crate::model::Address;
+
+pub fn sites(cx: &mut Cx<'_, '_>) {
+    let scope = cx.scope;
+    for (key, app) in &scope.apps {
+        let backend = backend(cx, cx.address(&APP, key).into(), "apps", &app.env);
+        claim(cx, &app.hosts, Target::App(key), &backend, app.access.is_some());
+    }
+    for (key, service) in &scope.services {
+        let backend = backend(cx, cx.address(&SERVICE, key).into(), "services", &service.env);
+        for (container, served) in &service.hosts {
+            claim(cx, &served.hosts, Target::Service { key, container }, &backend, service.access.is_some());
+        }
+    }
+}
+
+/// Whatever the platform runs with the tunnel's token is a connector of that tunnel.
+fn backend(cx: &mut Cx<'_, '_>, owner: Address, section: &str, env: &BTreeMap<String, Text>) -> Backend {
+    let deployment = deployment_of(&owner.scope, section, &owner.name);
+    let is_token = |used: &Reference| used.path.ends_with(&["tunnel".to_owned(), "token".to_owned()]);
+    if owner.scope.is_platform() && env.values().flat_map(Text::references).any(is_token) {
+        cx.all.connectors.push(deployment.clone());
+    }
+    Backend { owner, deployment, ready_field: WAY_IN.behind.name() }
+}
+
+fn claim<'a>(
+    cx: &mut Cx<'_, 'a>,
+    hosts: &[Located<Host>],
+    target: Target<'a>,
+    backend: &Backend,
+    is_guarded: bool,
+) {
+    for host in hosts {
+        if let Some(name) = cx.full_name(&host.name, &host.span) {
+            let site = Site::new(&cx.scope.name, name, target, &host.span);
+            cx.claim_site(Site {
+                path: host.path.clone(),
+                backend: Some(backend.clone()),
+                is_guarded,
+                ..site
+            });
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! A public host, and all that a request for it passes through.
+
+use crate::model::{Address, Ref, ScopeName, Span, Succession};
+
+/// A host, or a path on one, and what answers there.
+#[derive(Debug, Clone)]
+pub struct Site<'a> {
+    pub scope: ScopeName,
+    pub host: String,
+    /// A prefix that starts with a slash and does not end with one.
+    pub path: Option<String>,
+    pub target: Target<'a>,
+    pub span: Span,
+    /// Whether a visitor must sign in before a request is let through.
+    pub is_guarded: bool,
+    /// A login host has none, because the sign-in server answers there.
+    pub backend: Option<Backend>,
+    /// The zone that holds the host. The vendor of DNS fills in this field and the two below it.
+    pub zone: Option<Address>,
+    /// The output that the zone withholds until it is active.
+    pub gate: Option<Ref>,
+    /// The records and rules that lead requests to the host.
+    pub routing: Vec<Address>,
+}
+
+/// The app or the service that answers at a site.
+#[derive(Debug, Clone)]
+pub struct Backend {
+    pub owner: Address,
+    pub deployment: Address,
+    /// The field of the deployment that is set once its containers are fit to stand behind a tunnel.
+    pub ready_field: &'static str,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Target<'a> {
+    App(&'a str),
+    Service { key: &'a str, container: &'a str },
+    Login,
+}
+
+impl<'a> Site<'a> {
+    /// An unguarded site at the root of `host`.
+    pub fn new(scope: &ScopeName, host: String, target: Target<'a>, span: &Span) -> Self {
+        Self {
+            scope: scope.clone(),
+            host,
+            path: None,
+            target,
+            span: span.clone(),
+            is_guarded: false,
+            backend: None,
+            zone: None,
+            gate: None,
+            routing: Vec::new(),
+        }
+    }
+
+    pub fn deployment(&self) -> Option<Address> {
+        self.backend.as_ref().map(|backend| backend.deployment.clone())
+    }
+
+    /// A host that leaves the scope stays until this one answers.
+    pub fn succession(&self) -> Succession {
+        let with = self.routing.iter().cloned().chain(self.deployment()).collect();
+        Succession { sharing: None, with, once: self.gate.clone() }
+    }
+
+    pub fn is_in(&self, domain: &str) -> bool {
+        is_within(&self.host, domain)
+    }
+
+    /// The host with its path.
+    pub fn place(&self) -> String {
+        format!("{}{}", self.host, self.path.as_deref().unwrap_or_default())
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://{}", self.place())
+    }
+
+    /// The declared field that asks for it.
+    pub fn declared(&self) -> String {
+        match self.target {
+            Target::App(key) => format!("apps.{key}.hosts"),
+            Target::Service { key, container } => format!("services.{key}.hosts.{container}"),
+            Target::Login => "auth.login.host".to_owned(),
+        }
+    }
+}
+
+pub fn is_within(host: &str, domain: &str) -> bool {
+    host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+}

@@ -1,0 +1,130 @@
+//! The sections that the platform and every org take.
+
+use std::collections::BTreeSet;
+use std::ops::Deref;
+
+use super::aws::{Aws, Image, Stack};
+use super::cloudflare::{Bucket, DnsRecord, KvNamespace, RateLimit, Worker};
+use super::coolify::{App, Database, Network, Service};
+use super::local::Secret;
+use super::zitadel::Auth;
+use crate::declaration::Body;
+use crate::declaration::prelude::*;
+use crate::model::{ScopeName, Span, is_under};
+
+records! {
+    /// The platform, one org, or a part of either that other files extend.
+    pub struct Sections with span {
+        /// The name of the ZITADEL organization, unique in the project. Default: `<platform>-<slug>`.
+        pub title: Option<Located<String>>,
+        /// The scope's own Cloudflare zone, which is created if absent and never deleted.
+        pub domain: Option<Located<Hostname>>,
+        /// `true` refuses `destroy` and every step that loses data, until `protect: false` is applied.
+        pub protect: Option<bool>,
+        /// Plain values for `${vars.NAME}`. `--var` overrides them.
+        pub vars: BTreeMap<String, Body> where Name,
+        /// Values that the platform reads from all orgs as `${orgs.NAME}`. They cannot be sensitive.
+        pub exports: BTreeMap<String, Text> where Name,
+        /// The AWS account and region. An org inherits the platform's, except `bootstrap`.
+        pub aws: Option<Aws>,
+        /// DNS records in the scope's `domain`.
+        pub dns: Vec<DnsRecord>,
+        /// Cloudflare rate-limit rules in the scope's `domain`.
+        pub rate_limits: BTreeMap<String, Entry<RateLimit>> where Name,
+        /// `shared` puts an org's containers on the server's common network instead of their `own`. Orgs only.
+        pub network: Option<Located<Network>>,
+        /// Coolify applications.
+        pub apps: BTreeMap<String, Entry<App>> where Label,
+        /// Coolify databases.
+        pub databases: BTreeMap<String, Entry<Database>> where Label,
+        /// Coolify services, from a compose file or a one-click template.
+        pub services: BTreeMap<String, Entry<Service>> where Label,
+        /// Cloudflare Workers.
+        pub workers: BTreeMap<String, Entry<Worker>> where Label,
+        /// Cloudflare R2 buckets.
+        pub buckets: BTreeMap<String, Entry<Bucket>> where Label,
+        /// Cloudflare KV namespaces.
+        pub kv: BTreeMap<String, Entry<KvNamespace>> where Label,
+        /// A ZITADEL organization with one project.
+        pub auth: Option<Auth>,
+        /// Secrets that are generated, supplied by a person, or read from AWS Parameter Store.
+        pub secrets: BTreeMap<String, Entry<Secret>> where Name,
+        /// Images in ECR, resolved to their digests.
+        pub images: BTreeMap<String, Entry<Image>> where Name,
+        /// CloudFormation stacks and CDK apps.
+        pub stacks: BTreeMap<String, Entry<Stack>> where Label,
+        /// The ids of live objects for `--adopt` to take over whatever their names, by `<kind>/<name>`.
+        pub adopt: BTreeMap<String, Located<String>>,
+    }
+}
+
+impl Rules for Sections {
+    const LENIENT: bool = true;
+
+    fn check_fields(fields: &mut Fields) {
+        fields.needs("dns", "domain");
+        if fields
+            .get("rate_limits")
+            .is_some_and(|limits| limits.pairs().iter().any(|pair| !pair.value.is_null()))
+        {
+            fields.needs("rate_limits", "domain");
+        }
+    }
+
+    fn check_values(&mut self, cx: &mut Context) {
+        if let Some(domain) = &self.domain {
+            for record in self.dns.iter().filter(|record| record.name.is_outside(domain)) {
+                let hint = "a name with a trailing dot is a full name; without one it is relative";
+                cx.error(&record.name.span, format!("this name is outside {domain}"), hint);
+            }
+            for record in self.dns.iter().filter(|record| record.name.looks_foreign(domain)) {
+                let full = record.name.in_zone(domain);
+                let message = format!("this name is outside {domain}, and would become `{full}`");
+                cx.error(&record.name.span, message, "correct it, or write it in full if that is meant");
+            }
+        } else if let Some(auth) = self.auth.as_ref().filter(|auth| auth.claim_domain)
+            && !cx.broken.contains("domain")
+        {
+            cx.error(
+                &auth.span,
+                "`auth.claim_domain` needs `domain`",
+                "add `domain`, or remove `claim_domain`",
+            );
+        }
+    }
+}
+
+/// The platform or an org. It dereferences to its sections.
+#[derive(Clone, Debug)]
+pub struct Scope {
+    pub name: ScopeName,
+    /// Its file as a whole.
+    pub file: Span,
+    /// The declared title, or the default.
+    pub title: Located<String>,
+    /// Its `@` host, unless neither it nor the platform has a domain.
+    pub host: Option<String>,
+    /// The dotted paths of what was dropped because of an error, such as `apps.web`, `auth` or `domain`. The
+    /// platform's scope also lists dropped platform fields, such as `cloudflare` or `issuers.search`.
+    pub broken: BTreeSet<String>,
+    pub sections: Sections,
+}
+
+impl Scope {
+    pub fn has_own_network(&self) -> bool {
+        !self.name.is_platform() && self.network.as_deref() != Some(&Network::Shared)
+    }
+
+    /// Whether what stands at the dotted path was dropped because of an error, which is reported already.
+    pub fn is_broken(&self, path: &str) -> bool {
+        self.broken.iter().any(|broken| is_under(path, broken))
+    }
+}
+
+impl Deref for Scope {
+    type Target = Sections;
+
+    fn deref(&self) -> &Sections {
+        &self.sections
+    }
+}

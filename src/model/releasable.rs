@@ -1,0 +1,65 @@
+//! What a kind tells releases, rollbacks and restarts, which know no kind by name.
+
+use super::{Address, Code, Expr, Fields, Image, Record, Resource, Running, ScopeName};
+
+/// Each default suits a kind that runs no code.
+pub trait Releasable: Sync {
+    /// Whether releases record what such a resource runs.
+    fn runs_code(&self) -> bool {
+        false
+    }
+
+    /// The name by which `restart` knows the resource, such as `apps.web`, if it can be restarted.
+    fn restart_name(&self, _address: &Address, _record: &Record) -> Option<String> {
+        None
+    }
+
+    /// The deployment that puts the resource's code into effect, where a write alone does not.
+    fn deployment(&self, _address: &Address) -> Option<Address> {
+        None
+    }
+
+    /// For a deployment: the commit that it built.
+    fn commit(&self, _record: &Record) -> Option<String> {
+        None
+    }
+
+    /// The vendor's own names for what the resource runs.
+    fn task_definitions(&self, _record: &Record) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether a code field holds an image or its tag, as opposed to a branch, for example.
+    fn holds_image(&self, _field: &str) -> bool {
+        true
+    }
+
+    fn pinning(&self) -> Option<Pinning> {
+        None
+    }
+
+    fn is_pin(&self, field: &str) -> bool {
+        self.pinning().is_some_and(|pinning| pinning.pin == field)
+    }
+
+    /// Adds to the fields of a release whatever else it takes to bring back exactly what ran.
+    fn restore(&self, _code: &mut Code, _running: &Running) {}
+
+    /// For a lookup: the image that its outputs describe.
+    fn image_found(&self, _outputs: &Fields) -> Option<Image> {
+        None
+    }
+}
+
+impl Releasable for () {}
+
+/// How a kind runs its image by digest.
+pub struct Pinning {
+    /// The field that names the image, and the one that holds the same with its digest.
+    pub image: &'static str,
+    pub pin: &'static str,
+    /// The pin among recorded fields, unless it is that of another image.
+    pub recorded: fn(&Fields) -> Option<String>,
+    /// The lookup that resolves an image, and the pin that it gives.
+    pub look_up: fn(&ScopeName, &Expr) -> Option<(Resource, Expr)>,
+}
