@@ -116,7 +116,8 @@ impl Task<'_> {
             record.learn(&live.outputs, &live.notes);
             let resumed = record.phase == Phase::Creating;
             let outdated = record.fingerprint != fingerprint || plan::changes_mark(&live, record.adopted);
-            if changed.is_empty() && !(forced || resumed || outdated) && live.condition == Condition::Sound {
+            let is_due = forced || resumed || outdated || self.address.kind.role == Role::Job;
+            if changed.is_empty() && !is_due && live.condition == Condition::Sound {
                 let written = Written { withheld: live.withheld, ..Written::default() };
                 return self.finish(resource, record, written, fingerprint).await;
             }
@@ -128,8 +129,8 @@ impl Task<'_> {
             record.fingerprint = None;
             self.save(Some(record.clone()), plan::feeds(self.address.kind, &changes)).await?;
 
-            let confined_to = resource.confined_to.clone();
-            let update = Update { live: live.clone(), changed, resumed, forced, confined_to };
+            let (confined_to, renewal) = (resource.confined_to.clone(), resource.renewal);
+            let update = Update { live: live.clone(), changed, resumed, forced, confined_to, renewal };
             match self.send(Op::Update(Box::new(update)), wanted.known.clone(), record.clone()).await {
                 Sent::Answered(Ok(mut written)) => {
                     if written.outputs.is_empty() && written.withheld.is_empty() {

@@ -1,6 +1,7 @@
 //! The command line: one thin file for each command.
 
 mod apply;
+mod backup;
 mod completions;
 mod context;
 mod converge;
@@ -13,14 +14,18 @@ mod history;
 mod import;
 mod init;
 mod kinds;
+mod live;
+mod logs;
 mod output;
 mod plan;
 mod process;
 mod question;
 mod releases;
 mod restart;
+mod restore;
 mod rollback;
 mod rotate;
+mod run;
 mod sandbox;
 mod schema;
 mod secret;
@@ -96,6 +101,11 @@ enum Command {
     Releases(releases::Args),
     Rollback(rollback::Args),
     Restart(restart::Args),
+    Run(run::Args),
+    Logs(logs::Args),
+    Backup(backup::Take),
+    Backups(backup::List),
+    Restore(restore::Args),
     Drift(drift::Args),
     Synth(synth::Args),
     Kinds(kinds::Args),
@@ -139,6 +149,11 @@ async fn dispatch(command: Command, cx: &Context) -> Result<Exit, Failure> {
         Command::Releases(args) => releases::run(args, cx).await,
         Command::Rollback(args) => rollback::run(args, cx).await,
         Command::Restart(args) => restart::run(args, cx).await,
+        Command::Run(args) => run::run(args, cx).await,
+        Command::Logs(args) => logs::run(args, cx).await,
+        Command::Backup(args) => backup::take(args, cx).await,
+        Command::Backups(args) => backup::list(args, cx).await,
+        Command::Restore(args) => restore::run(args, cx).await,
         Command::Drift(args) => Box::pin(drift::run(args, cx)).await,
         Command::Synth(args) => synth::run(args, cx).await,
         Command::Kinds(_) => Ok(kinds::run(cx)),

@@ -4,13 +4,13 @@ use crate::model::ScopeName;
 use crate::plan::{Purpose, Request};
 use crate::run::Failure;
 
-/// Give apps, services and stacks' ECS services new containers, with their settings as they are
+/// Give apps, services, a database or stacks' ECS services new containers, with their settings as they are
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  orgform restart acme web")]
 pub struct Args {
     /// `platform` or an org's slug
     scope: ScopeName,
-    /// The key of an app, a service or a stack, such as web or apps.web; none means all
+    /// The key of an app, a service, a database or a stack, such as web or databases.main; none means all but databases
     key: Option<String>,
     #[command(flatten)]
     approval: Approval,

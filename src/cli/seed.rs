@@ -35,6 +35,7 @@ pub fn seed(project: &Project, desired: &Desired) -> Seed {
 fn add_coolify(seed: &mut Seed, desired: &Desired, scope: &Scope) {
     let servers = (scope.apps.values().map(|app| &app.server))
         .chain(scope.services.values().map(|service| &service.server))
+        .chain(scope.jobs.values().map(|job| &job.server))
         .chain(scope.databases.values().map(|database| &database.server));
     for server in servers.flatten() {
         if !seed.servers.contains(server) {
@@ -45,7 +46,7 @@ fn add_coolify(seed: &mut Seed, desired: &Desired, scope: &Scope) {
         seed.github_apps.extend(git.github_app.as_deref().cloned());
         seed.deploy_keys.extend(git.deploy_key.as_deref().cloned());
     }
-    let backups = scope.databases.values().filter_map(|database| database.backup.as_ref());
+    let backups = scope.databases.values().filter_map(|database| database.declared_backup());
     seed.s3_storages.extend(backups.filter_map(|backup| backup.storage.as_deref().cloned()));
     for (key, app) in &scope.apps {
         let Some(text) = app.verify.as_ref().and_then(|verify| verify.contains.as_ref()) else { continue };

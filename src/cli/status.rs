@@ -6,17 +6,27 @@ use crate::report::json::FORMAT;
 use crate::report::style::{BOLD, CAREFUL, clean, count, hanging, paint};
 use crate::run::{Failure, Status};
 
-/// Show the last run, unfinished steps, undelivered keys and rollback holds, from state alone
+/// Show each scope's release, last run and unfinished work from state, or with --live what is down
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  orgform status acme")]
+#[command(after_help = "Examples:\n  orgform status acme\n  orgform status --live")]
 pub struct Args {
     /// `platform` or an org's slug; none means all
     #[arg(value_name = "SCOPE")]
     scopes: Vec<ScopeName>,
+    /// Ask the vendors about containers, URLs, backups and the tunnel; exit 2 if any is unhealthy
+    #[arg(long)]
+    live: bool,
+    /// With --live, list the healthy orgs too
+    #[arg(long, requires = "live")]
+    all: bool,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
-    let statuses = cx.workspace_for(&[], &[]).await?.status(&args.scopes).await?;
+    let workspace = cx.workspace_for(&[], &[]).await?;
+    if args.live {
+        return Ok(super::live::show(workspace.live(&args.scopes).await?, args.all, cx));
+    }
+    let statuses = workspace.status(&args.scopes).await?;
     cx.result(
         || statuses.iter().map(|status| text(status, cx.width())).collect(),
         || json!({ "format": FORMAT, "scopes": statuses }),
@@ -27,8 +37,11 @@ pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
 fn text(status: &Status, width: Option<usize>) -> String {
     let mut facts = vec![match &status.last_run {
         Some(run) => format!("last {} {:.0}, {}", clean(&run.command), run.at, run.ending.as_str()),
+        None if let Some(to) = &status.renamed_to => format!("renamed to {to}"),
         None => "never applied".to_owned(),
     }];
+    facts.extend(status.release.as_ref().map(|it| format!("release {} ({})", it.number, clean(&it.label))));
+    facts.extend((status.lifecycle != "active").then(|| status.lifecycle.to_owned()));
     facts.push(count(status.resources, "resource"));
     facts.extend(status.protected.then(|| "protected".to_owned()));
     facts.extend((!status.declared && status.resources > 0).then(|| "its file is gone".to_owned()));

@@ -19,7 +19,8 @@ pub struct Inherited<'a> {
 /// Replaces those references, and makes every other string that has one a [`Kind::Text`]. `platform` is `None`
 /// for the platform itself.
 pub fn substitute(root: &mut Node, scope: &ScopeName, platform: Option<Inherited>, cx: &mut Context) {
-    let asked_for = |pair: &&Pair| matches!(pair.key.as_str(), "vars" | "title" | "name" | "domain");
+    let asked_for =
+        |pair: &&Pair| matches!(pair.key.as_str(), "vars" | "title" | "name" | "domain" | "subdomain");
     let written = &Node::new(Kind::Map(root.pairs().iter().filter(asked_for).cloned().collect()), &root.span);
     let mut substitution = Substitution {
         written,
@@ -52,8 +53,8 @@ pub fn default_title(platform: &str, scope: &ScopeName) -> String {
 }
 
 /// The `@` host of an org that has no domain.
-pub fn default_host(scope: &ScopeName, platform_domain: &str) -> String {
-    format!("{scope}.{platform_domain}")
+pub fn default_host(subdomain: &str, platform_domain: &str) -> String {
+    format!("{subdomain}.{platform_domain}")
 }
 
 struct Substitution<'a, 'f> {
@@ -171,7 +172,7 @@ impl Substitution<'_, '_> {
         let in_path = in_request && matches!(path, [_, _, _, field] if field == "request");
         let segments: Vec<&str> = reference.path.iter().map(String::as_str).collect();
         let value = match segments.as_slice() {
-            ["org", ..] if in_request => return None,
+            ["org", ..] if in_request || path.first().is_some_and(|it| it == "suspended") => return None,
             ["vars", ..] | ["platform", "vars", ..] if in_path => return None,
             _ if self.weight > limits::EXPANDED_BYTES => None,
             ["vars", name, inner @ ..] | ["org", "vars", name, inner @ ..] => {
@@ -271,10 +272,12 @@ impl Substitution<'_, '_> {
         if let Some(domain) = self.field(&["domain"], span) {
             return Some(Node::string(parse(&domain)?.as_str(), span));
         }
+        let subdomain = self.field(&["subdomain"], span);
         if let Some(platform) = &self.platform
             && let Some(domain) = platform.root?.get("domain")
         {
-            return Some(Node::string(default_host(self.scope, &parse(domain)?), span));
+            let label = subdomain.as_ref().map_or(Some(self.scope.as_str()), |label| label.as_str())?;
+            return Some(Node::string(default_host(label, &parse(domain)?), span));
         }
         self.cx.error(span, "`${org.host}` needs a domain", "give this scope or the platform a `domain`");
         None

@@ -14,7 +14,8 @@ fn within<'n>(node: &'n mut Node, keys: &'n [&str]) -> impl Iterator<Item = &'n 
 
 /// It runs before files are merged, so that such a list merges as the map would.
 pub fn lists_to_maps(root: &mut Node, cx: &mut Context) {
-    let entries = within(root, &["apps", "services", "workers"]).flat_map(|section| within(section, &[]));
+    let entries =
+        within(root, &["apps", "jobs", "services", "workers"]).flat_map(|section| within(section, &[]));
     for variables in entries.flat_map(|entry| within(entry, &["env", "build_env"])) {
         let Kind::List(items) = &variables.kind else { continue };
         let mut pairs = Vec::new();

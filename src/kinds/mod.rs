@@ -6,6 +6,7 @@ pub mod cloudflare;
 pub mod coolify;
 mod expand;
 pub mod issuer;
+pub mod lifecycle;
 pub mod local;
 mod platform;
 mod project;
@@ -21,7 +22,7 @@ use self::expand::{Expansion, Resolver, Vocabulary};
 pub use self::platform::{Platform, S3Url};
 pub use self::project::{Loaded, Project, load, load_some};
 pub use self::scope::{Scope, Sections};
-use crate::model::Description;
+use crate::model::{Description, Records};
 
 pub const ALL: &[&[&Description]] =
     &[cloudflare::ALL, coolify::ALL, zitadel::ALL, aws::ALL, registry::ALL, issuer::ALL, local::ALL];
@@ -53,6 +54,11 @@ pub fn schema() -> serde_json::Value {
     crate::declaration::schema::of::<Platform, Sections>()
 }
 
+/// Brings the records that an earlier release wrote into today's form.
+pub fn upgrade(records: &mut Records) {
+    coolify::separate_logins(records);
+}
+
 /// Turns scopes into resources and edges. Each pass runs for every scope before the next begins, so that a
 /// reference resolves whatever the order of sections and scopes.
 pub fn expand(inputs: &Inputs<'_>) -> Expanded {
@@ -62,6 +68,7 @@ pub fn expand(inputs: &Inputs<'_>) -> Expanded {
     let resources =
         [local::resources, cloudflare::resources, coolify::resources, zitadel::resources, aws::resources];
     expansion.each_scope(|cx| {
+        lifecycle::check(cx);
         cx.claim_domain();
         sites.iter().for_each(|pass| pass(cx));
     });
@@ -71,6 +78,7 @@ pub fn expand(inputs: &Inputs<'_>) -> Expanded {
     expansion.each_scope(cloudflare::hold_back_deployments);
     expansion.each_scope(issuer::resources);
     expansion.each_scope(local::adoptees);
+    expansion.each_scope(lifecycle::archive);
     aws::order_by_exports(&mut expansion);
     expansion.finish()
 }

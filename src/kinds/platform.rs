@@ -3,6 +3,7 @@
 use super::cloudflare::Cloudflare;
 use super::coolify::Coolify;
 use super::issuer::Issuer;
+use super::lifecycle::Suspended;
 use super::zitadel::Zitadel;
 use crate::declaration::prelude::*;
 
@@ -24,6 +25,8 @@ records! {
         pub coolify: Option<Coolify>,
         /// The ZITADEL instance. Platform only.
         pub zitadel: Option<Zitadel>,
+        /// What the hosts of a suspended org answer. Default: HTTP 503. Platform only.
+        pub suspended: Option<Suspended>,
         /// HTTP services that mint keys for apps. Platform only.
         pub issuers: BTreeMap<String, Entry<Issuer>> where Name,
     }

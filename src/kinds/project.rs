@@ -227,9 +227,9 @@ impl<'a> Loader<'a> {
             sections.title.clone().unwrap_or_else(|| Located::new(default_title(prefix, &name), &file));
         let host = match &sections.domain {
             Some(domain) => Some(domain.to_string()),
-            None => platform
-                .and_then(|platform| platform.domain.as_ref())
-                .map(|domain| default_host(&name, domain)),
+            None => platform.and_then(|platform| platform.domain.as_ref()).map(|domain| {
+                default_host(sections.subdomain.as_ref().map_or(name.as_str(), |it| it.as_str()), domain)
+            }),
         };
         Scope { name, file, title, host, broken: std::mem::take(&mut self.cx.broken), sections }
     }

@@ -5,7 +5,8 @@ use std::ops::Deref;
 
 use super::aws::{Aws, Image, Stack};
 use super::cloudflare::{Bucket, DnsRecord, KvNamespace, RateLimit, Worker};
-use super::coolify::{App, Database, Network, Service};
+use super::coolify::{App, Database, Job, Network, Service};
+use super::lifecycle::Lifecycle;
 use super::local::Secret;
 use super::zitadel::Auth;
 use crate::declaration::Body;
@@ -19,6 +20,13 @@ records! {
         pub title: Option<Located<String>>,
         /// The scope's own Cloudflare zone, which is created if absent and never deleted.
         pub domain: Option<Located<Hostname>>,
+        /// The label of the org's hosts in the platform's domain. Default: the slug. Orgs only.
+        pub subdomain: Option<Located<Label>>,
+        /// The slug that the org had before. Its whole state moves to the new one. Orgs only.
+        pub renamed_from: Option<Located<Label>>,
+        /// `suspended` stops the apps and sign-in. `archived` keeps only what holds data. Default: `active`.
+        /// Orgs only.
+        pub lifecycle: Option<Located<Lifecycle>>,
         /// `true` refuses `destroy` and every step that loses data, until `protect: false` is applied.
         pub protect: Option<bool>,
         /// Plain values for `${vars.NAME}`. `--var` overrides them.
@@ -35,6 +43,8 @@ records! {
         pub network: Option<Located<Network>>,
         /// Coolify applications.
         pub apps: BTreeMap<String, Entry<App>> where Label,
+        /// Commands that run once for each release, such as a migration.
+        pub jobs: BTreeMap<String, Entry<Job>> where Label,
         /// Coolify databases.
         pub databases: BTreeMap<String, Entry<Database>> where Label,
         /// Coolify services, from a compose file or a one-click template.
@@ -62,6 +72,7 @@ impl Rules for Sections {
     const LENIENT: bool = true;
 
     fn check_fields(fields: &mut Fields) {
+        fields.not_left_empty("lifecycle", "`active`, `suspended` or `archived`");
         fields.needs("dns", "domain");
         if fields
             .get("rate_limits")
@@ -111,6 +122,28 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// What stands for the org in the hosts that it has in the platform's domain.
+    pub fn label(&self) -> &str {
+        self.subdomain.as_ref().map_or(self.name.as_str(), |label| label.as_str())
+    }
+
+    pub fn stage(&self) -> Lifecycle {
+        self.lifecycle.as_deref().copied().unwrap_or(Lifecycle::Active)
+    }
+
+    pub fn is_archived(&self) -> bool {
+        self.stage() == Lifecycle::Archived
+    }
+
+    /// The value of a field that says "stopped", for an org that is not active.
+    pub fn stopped(&self) -> Option<bool> {
+        (self.stage() != Lifecycle::Active).then_some(true)
+    }
+
+    pub fn former_name(&self) -> Option<ScopeName> {
+        self.renamed_from.as_ref()?.parse().ok()
+    }
+
     pub fn has_own_network(&self) -> bool {
         !self.name.is_platform() && self.network.as_deref() != Some(&Network::Shared)
     }

@@ -36,6 +36,11 @@ impl Address {
         Self(Arc::new(Parts { scope, kind, name, key }))
     }
 
+    /// The same kind and name, in another scope.
+    pub fn in_scope(&self, scope: &ScopeName) -> Self {
+        Self::of(scope.clone(), self.kind, self.name.clone())
+    }
+
     /// The same scope and kind, with another name.
     pub fn named(&self, name: String) -> Self {
         Self::of(self.scope.clone(), self.kind, name)

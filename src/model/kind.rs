@@ -31,6 +31,8 @@ pub struct Description {
     pub end: End,
     pub takeover: Takeover,
     pub writes: Writes,
+    /// The outputs that `rotate` renews by an update, for a kind that is no key.
+    pub renews: &'static [&'static str],
     pub release: &'static dyn Releasable,
 }
 
@@ -67,6 +69,8 @@ pub enum Rule {
     Batches,
     /// A create deletes, in the same request, those of ours that leave and agree with it on all such fields.
     Displaces,
+    /// A resource that has the field is not to run.
+    Stops,
 }
 
 /// What becomes of an object that is no longer declared.
@@ -125,6 +129,8 @@ pub enum Role {
     Lookup,
     /// An act that must be repeated whenever what feeds it changes. It has no intent and no mark.
     Deployment,
+    /// An act that is done once for each set of fields. Its kind's [`Releasable::has_run`] says whether it was.
+    Job,
     /// A credential whose secret is given once: minted, delivered, then retired.
     Key,
     /// A value that exists only in state.
@@ -152,6 +158,7 @@ impl Description {
         end: End::Deleted,
         takeover: Takeover::None,
         writes: Writes::DUPLICATING,
+        renews: &[],
         release: &(),
     };
 
@@ -196,9 +203,14 @@ impl Description {
             || self.fields_that(Rule::MeansData).any(|field| record.fields.get(field).is_some())
     }
 
+    /// Whether the record is that of something which was stopped on purpose.
+    pub fn is_stopped(&self, record: &Record) -> bool {
+        self.fields_that(Rule::Stops).any(|field| record.fields.get(field).is_some())
+    }
+
     /// Whether a create leaves something at a vendor that must be found again after a crash.
     pub fn needs_intent(&self) -> bool {
-        matches!(self.role, Role::Object | Role::Key)
+        matches!(self.role, Role::Object | Role::Key | Role::Job)
     }
 }
 

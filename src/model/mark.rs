@@ -66,6 +66,11 @@ impl Mark {
         [PREFIX, &owner, &tail].concat()
     }
 
+    /// The mark of a short-lived object that works for this resource. No resource can take it for its own.
+    pub fn of_helper(&self) -> String {
+        format!("{PREFIX}{}/helper.{}", self.scope(), self.hashed(&self.address))
+    }
+
     /// Reads text that may hold a mark among other words.
     pub fn claim(&self, text: Option<&str>) -> Claim {
         let words = || text.unwrap_or_default().split_whitespace();

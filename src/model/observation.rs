@@ -48,6 +48,8 @@ pub enum Condition {
     Sound,
     /// It needs an update even if no field differs, for this reason.
     Unfinished(String),
+    /// A rotation of the outputs that its kind `renews` was cut short, and an update finishes it.
+    HalfRenewed,
     /// It never held data and can only be deleted and made again, for this reason.
     Defunct(String),
 }

@@ -68,6 +68,14 @@ impl Edges {
         self.structural().chain(&self.uses)
     }
 
+    /// Replaces each address by what `follow` gives for it.
+    pub fn follow(&mut self, follow: impl Fn(&Address) -> Address) {
+        for set in [&mut self.after, &mut self.uses, &mut self.fed_by] {
+            *set = set.iter().map(&follow).collect();
+        }
+        self.parent = self.parent.as_ref().map(follow);
+    }
+
     /// Adds `other`'s edges, for the time in which either set may hold.
     pub fn widen(&mut self, other: &Self) {
         self.after.extend(other.after.iter().cloned());

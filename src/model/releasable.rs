@@ -1,5 +1,7 @@
 //! What a kind tells releases, rollbacks and restarts, which know no kind by name.
 
+use jiff::Timestamp;
+
 use super::{Address, Code, Expr, Fields, Image, Record, Resource, Running, ScopeName};
 
 /// Each default suits a kind that runs no code.
@@ -12,6 +14,11 @@ pub trait Releasable: Sync {
     /// The name by which `restart` knows the resource, such as `apps.web`, if it can be restarted.
     fn restart_name(&self, _address: &Address, _record: &Record) -> Option<String> {
         None
+    }
+
+    /// Whether a `restart` of a whole scope leaves it out.
+    fn restarts_only_by_name(&self) -> bool {
+        false
     }
 
     /// The deployment that puts the resource's code into effect, where a write alone does not.
@@ -44,6 +51,21 @@ pub trait Releasable: Sync {
 
     /// Adds to the fields of a release whatever else it takes to bring back exactly what ran.
     fn restore(&self, _code: &mut Code, _running: &Running) {}
+
+    /// What a user should know before the outputs that the kind `renews` are rotated.
+    fn renewal_warning(&self, _after_leak: bool) -> Option<&'static str> {
+        None
+    }
+
+    /// For a job: whether the record shows a run with these fields that ended well.
+    fn has_run(&self, _fields: &Fields, _record: &Record) -> bool {
+        false
+    }
+
+    /// For a job: when it last ended well.
+    fn last_run(&self, _record: &Record) -> Option<Timestamp> {
+        None
+    }
 
     /// For a lookup: the image that its outputs describe.
     fn image_found(&self, _outputs: &Fields) -> Option<Image> {

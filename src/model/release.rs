@@ -106,6 +106,18 @@ impl Hold {
     }
 }
 
+impl Release {
+    /// The tags and commits that it runs, such as `2.1.0`, or else its number.
+    pub fn label(&self) -> String {
+        let version = |running: &Running| {
+            let tags = running.images.values().filter_map(|image| image.tag.clone());
+            Vec::from_iter(tags.chain(running.commit.iter().map(|commit| format!("{commit:.7}"))))
+        };
+        let versions: BTreeSet<String> = self.running.values().flat_map(version).collect();
+        if versions.is_empty() { format!("#{}", self.number) } else { Vec::from_iter(versions).join(", ") }
+    }
+}
+
 impl Releases {
     pub fn get(&self, number: u32) -> Option<&Release> {
         self.log.iter().find(|release| release.number == number)

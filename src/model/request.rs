@@ -11,7 +11,7 @@ use futures::TryFutureExt;
 use super::waiting::{gave_up, pause};
 use super::{
     Address, AnyKind, Attachments, Block, Claim, Error, Fault, Has, InFields, InNotes, InOutputs, Key, Mark,
-    Object, Owner, Record, RemoteId, Shape, Token, poll_up_to,
+    Object, Owner, Record, RemoteId, Renewal, Shape, Token, poll_up_to,
 };
 
 /// How long a request that got no answer may still land, or a read may lag behind a write.
@@ -108,6 +108,7 @@ pub struct Update<K: Shape = AnyKind> {
     pub forced: bool,
     /// Only these fields may be written. All else stays as it is live, whatever the fields say.
     pub confined_to: Option<BTreeSet<String>>,
+    pub renewal: Option<Renewal>,
 }
 
 impl<K: Owner> Update<K> {
@@ -136,8 +137,15 @@ impl<K: Shape> Write<K> {
         let op = match op {
             Op::Create => Op::Create,
             Op::Update(update) => {
-                let Update { live, changed, resumed, forced, confined_to } = *update;
-                Op::Update(Box::new(Update { live: live.recast(), changed, resumed, forced, confined_to }))
+                let Update { live, changed, resumed, forced, confined_to, renewal } = *update;
+                Op::Update(Box::new(Update {
+                    live: live.recast(),
+                    changed,
+                    resumed,
+                    forced,
+                    confined_to,
+                    renewal,
+                }))
             }
             Op::Delete(Delete { current, superseded }) => {
                 Op::Delete(Delete { current: K::convert::<To, _>(current), superseded })

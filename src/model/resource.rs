@@ -9,7 +9,8 @@ use jiff::Timestamp;
 
 use super::{
     Address, AnyKind, At, Block, Edges, Expr, Field, Fields, Has, InFields, InOutputs, Input, Key, KindDef,
-    Lookup, Missing, Record, Ref, RemoteId, Rule, ScopeName, Span, Takeover, Value, Values, names_field,
+    Lookup, Loss, Missing, Record, Ref, RemoteId, Rule, ScopeName, Span, Takeover, Value, Values,
+    names_field,
 };
 
 /// Local files by name. A digest covers them only through a field that holds their hash.
@@ -55,8 +56,19 @@ pub struct Resource<K = AnyKind> {
     pub confined_to: Option<BTreeSet<String>>,
     /// For a deployment: it runs the code that runs now, though a branch may have moved on.
     pub keeps_code: bool,
+    /// The outputs that its kind `renews` are to change.
+    pub renewal: Option<Renewal>,
+    /// For a job: what running it destroys.
+    pub destroys: Option<Box<Loss>>,
     /// While a resource is being described, its kind decides which fields it can be given.
     pub typed: PhantomData<K>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Renewal {
+    Routine,
+    /// Whoever holds the old value is to be cut off at once, even at the cost of an outage.
+    AfterLeak,
 }
 
 /// How a resource takes over from those of its kind that leave its scope. They stay until it works.
@@ -109,6 +121,8 @@ impl<K> Resource<K> {
             code: BTreeSet::new(),
             confined_to: None,
             keeps_code: false,
+            renewal: None,
+            destroys: None,
         }
     }
 
@@ -158,6 +172,8 @@ impl<K> Resource<K> {
             code: self.code,
             confined_to: self.confined_to,
             keeps_code: self.keeps_code,
+            renewal: self.renewal,
+            destroys: self.destroys,
             typed: PhantomData,
         }
     }
@@ -217,6 +233,16 @@ impl<K: KindDef> Resource<K> {
         self
     }
 
+    /// Sets every field that `other` has, with its gates.
+    pub fn with_fields_of<G>(mut self, other: Resource<G>) -> Self
+    where
+        K: Has<G>,
+    {
+        self.fields.extend(other.fields);
+        self.gates.extend(other.gates);
+        self
+    }
+
     /// Says that the field can have no value, which blocks the resource.
     pub fn blocked<F: Key<Set = InFields>>(mut self, field: F, block: Block) -> Self
     where
@@ -258,6 +284,10 @@ impl Resource {
 
     pub fn is_due(&self, record: &Record, now: Timestamp) -> bool {
         self.renew_after.is_some_and(|limit| now.duration_since(record.created_at).unsigned_abs() >= limit)
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.address.kind.fields_that(Rule::Stops).any(|field| self.fields.contains_key(field))
     }
 
     pub fn may_write(&self, field: &str) -> bool {

@@ -58,9 +58,13 @@ struct Exposer<'a> {
 impl Exposer<'_> {
     fn step(&mut self, step: &Step) -> Json {
         let changes: Json = step.changes.iter().map(|change| self.change(change)).collect();
-        // A deployment shows no changes, though it has fields of its own.
-        let deployed =
-            self.inputs.desired.resources.get(&step.address).filter(|_| step.action == Action::Deploy);
+        // A deployment and a job have fields that they do not show as changes.
+        let deployed = self
+            .inputs
+            .desired
+            .resources
+            .get(&step.address)
+            .filter(|_| matches!(step.action, Action::Deploy | Action::Run));
         let fields = deployed.into_iter().flat_map(|resource| &resource.fields);
         let fields: Json = fields.map(|(name, expr)| json!([name, self.expr(expr)])).collect();
         json!([

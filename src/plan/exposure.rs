@@ -17,7 +17,9 @@ impl Planner<'_> {
                 let leaves =
                     |user: &&Address| self.wanted(user).is_none_or(|it| !it.edges.after.contains(guard));
                 let leavers = self.users_of(guard).filter(leaves).flat_map(|user| self.nodes.settling(user));
-                edges.extend(leavers.map(|leaver| (Rank::Vacated, leaver, node)));
+                edges.extend(
+                    leavers.filter(|leaver| *leaver != node).map(|leaver| (Rank::Vacated, leaver, node)),
+                );
             }
         }
         edges

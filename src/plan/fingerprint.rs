@@ -10,7 +10,7 @@ pub fn feeds(kind: Kind, changes: &[Change]) -> bool {
     changes.iter().any(|change| !kind.field_is(Rule::Inert, &change.field))
 }
 
-/// A digest of the deployment's own fields and its feeders', or `None` while any is unknown. It is
+/// A digest of the deployment's own fields and its feeders', or `None` while any is unknown or it is stopped. It is
 /// sensitive if any of them is, so state seals it and nobody can test a guess against it. Addresses
 /// are left out, so that a rename deploys nothing.
 pub fn fingerprint(
@@ -18,6 +18,9 @@ pub fn fingerprint(
     deployment: &Resource,
     eval: &dyn Fn(&Resource) -> Evaluated,
 ) -> Option<Value> {
+    if deployment.is_stopped() {
+        return None;
+    }
     let feeders = deployment.edges.fed_by.iter().filter_map(|feeder| desired.resources.get(feeder));
     let mut sensitive = false;
     let mut parts = Vec::new();

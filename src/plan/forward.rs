@@ -4,9 +4,9 @@ use super::diff::{Change, changes};
 use super::identify::{Identity, identify};
 use super::order::Node;
 use super::outlook::{Outlook, Present, Stability, not_applied};
-use super::{Action, Planner, Step, Work, feeds, fingerprint};
+use super::{Action, Planner, Step, Work};
 use crate::model::{
-    Address, Block, Claim, Condition, Evaluated, Loss, Missing, Object, Observation, Obstacle, Phase, Record,
+    Block, Claim, Condition, Evaluated, Loss, Missing, Object, Observation, Obstacle, Phase, Record,
     Resource, Role, Rule,
 };
 
@@ -31,9 +31,11 @@ impl Case<'_> {
     pub fn update(&self, action: Action, live: &Object, changes: Vec<Change>) -> Step {
         let mut step =
             self.step(action, Work::Update { live: Box::new(live.clone()), forced: self.forced }, changes);
-        if let Condition::Unfinished(reason) = &live.condition {
-            step.reason = Some(reason.clone());
-        }
+        step.reason = match &live.condition {
+            Condition::Unfinished(reason) => Some(reason.clone()),
+            Condition::HalfRenewed => Some("a rotation was cut short".to_owned()),
+            _ => self.resource.renewal.map(|_| "it gets a new secret".to_owned()),
+        };
         let changed = |loss: &&Loss| step.changes.iter().any(|change| change.field == loss.field);
         step.losses = live.losses.iter().filter(changed).cloned().collect();
         if !step.losses.is_empty() {
@@ -85,6 +87,7 @@ impl<'a> Planner<'a> {
             (Some(Obstacle::Unreadable(block)), _) => Err(block.clone()),
             (_, Role::Lookup) => self.look_up(&case, seen),
             (_, Role::Deployment) => Ok(self.deploy(&case)),
+            (_, Role::Job) => Ok(self.job(&case)),
             (_, Role::Key | Role::Secret) => self.credential(&mut case),
             (_, Role::Object | Role::Guard) => self.object(&mut case, &mut waits_for),
         };
@@ -159,41 +162,17 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn deploy(&self, case: &Case<'_>) -> Option<Step> {
-        let (Some(live), Some(record)) =
-            (case.identity.ours, case.record.filter(|record| case.is_located() && record.phase.is_usable()))
-        else {
-            return Some(case.step(Action::Deploy, Work::Create, Vec::new()));
-        };
-        let changed = |feeder: &&Address| match self.nodes.forward(feeder) {
-            Some(node) => {
-                !matches!(node.step.work, Work::Update { .. }) || feeds(feeder.kind, &node.step.changes)
-            }
-            None => self.departs(feeder) && self.inputs.records.contains_key(feeder),
-        };
-        let feeders = case.resource.edges.fed_by.union(&record.edges.fed_by).filter(changed).count();
-        let current = || fingerprint(self.inputs.desired, case.resource, &|resource| self.eval(resource));
-        let reason = match &live.condition {
-            Condition::Unfinished(reason) | Condition::Defunct(reason) => reason,
-            Condition::Sound if case.forced => "asked for",
-            Condition::Sound if feeders > 0 => "its settings change",
-            Condition::Sound if record.fingerprint.is_none() => {
-                "no healthy deploy has followed its last change"
-            }
-            Condition::Sound if record.fingerprint != current() => {
-                "it runs with other settings than those declared"
-            }
-            Condition::Sound => return None,
-        };
-        Some(case.update(Action::Deploy, live, Vec::new()).because(reason))
-    }
-
     /// Tells the resources that come later what this one's outputs will be.
     fn foresee(&mut self, case: &Case<'a>, seen: Option<&Observation>, decision: &Decision) {
         let address = &case.resource.address;
         let step = decision.as_ref().ok().and_then(Option::as_ref);
         let stability = match step.map(|step| (&step.work, &step.changes)) {
             None => Some(Stability::Fixed),
+            Some((Work::Update { live, .. }, _))
+                if case.resource.renewal.is_some() || live.condition == Condition::HalfRenewed =>
+            {
+                Some(Stability::Renewing)
+            }
             Some((Work::Update { live, .. }, changes)) => {
                 let follows =
                     changes.iter().any(|change| address.kind.field_is(Rule::MovesOutputs, &change.field));

@@ -4,6 +4,7 @@
 //! knows which of its values are still to come. `removal` does the same for what is only recorded.
 //! `order` then joins both into one graph, and spreads blocks along it.
 
+mod act;
 mod credential;
 mod diff;
 mod digest;
@@ -61,6 +62,8 @@ pub struct Request {
     pub purpose: Purpose,
     /// The only resources that are read or written, where the purpose narrows the run.
     pub only: Option<BTreeSet<Address>>,
+    /// Acts that no file declares, such as a restore. They are put into state, and planned from there.
+    pub orders: Records,
 }
 
 /// Any but the first does one thing, and leaves all else as state has it.
@@ -72,8 +75,10 @@ pub enum Purpose {
     Rollback(Rollback),
     /// Of the app, service or stack with this key, or of all.
     Restart(Option<String>),
-    /// Of what is forced.
+    /// These three are of what is forced.
     Rotate,
+    Run,
+    Restore,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -1,6 +1,6 @@
 //! Records that change address or place before anything is read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::Request;
 use crate::model::{Address, Desired, Phase, Record, Records, Role};
@@ -70,10 +70,5 @@ pub fn apply_renames(desired: &Desired, request: &Request, records: &mut Records
         return;
     }
     let follow = |address: &Address| moved.get(address).copied().unwrap_or(address).clone();
-    for edges in records.values_mut().map(|record| &mut record.edges) {
-        for set in [&mut edges.after, &mut edges.uses, &mut edges.fed_by] {
-            *set = set.iter().map(follow).collect::<BTreeSet<_>>();
-        }
-        edges.parent = edges.parent.as_ref().map(follow);
-    }
+    records.values_mut().for_each(|record| record.edges.follow(follow));
 }

@@ -78,7 +78,8 @@ impl<'a> Planner<'a> {
             return Some(case.update(Action::Recover, live, changes));
         };
         if let Some(old) = &record.moved_from {
-            return Some(case.update(Action::Move, live, changes).because(format!("from {}", old.local())));
+            let from = if old.scope == case.resource.address.scope { old.local() } else { old.to_string() };
+            return Some(case.update(Action::Move, live, changes).because(format!("from {from}")));
         }
         if case.resource.confined_to.is_none() && changes_mark(live, record.adopted) {
             changes.push(Change {

@@ -34,6 +34,8 @@ pub(super) enum Stability {
     Fixed,
     /// A step may add outputs.
     Growing,
+    /// A step changes the outputs that the kind `renews`.
+    Renewing,
     /// A step may change any output but the id.
     Shifting,
 }
@@ -59,6 +61,9 @@ impl Planner<'_> {
         }
         match (output_of(present.id.as_ref(), &present.outputs, output), present.stability) {
             (Some(_), Stability::Shifting) if output != ID => Err(Missing::Unknown),
+            (Some(_), Stability::Renewing) if address.kind.renews.contains(&output.as_str()) => {
+                Err(Missing::Unknown)
+            }
             (Some(value), _) => Ok(value),
             (None, Stability::Fixed) => Err(Missing::Blocked(reference.unanswered())),
             (None, _) => Err(Missing::Unknown),

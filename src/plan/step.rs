@@ -46,7 +46,9 @@ pub enum Action {
     Recover,
     Move,
     Forget,
+    Run,
     Deploy,
+    Stop,
 }
 
 impl Action {
@@ -60,7 +62,9 @@ impl Action {
             Self::Recover => "recover",
             Self::Move => "move",
             Self::Forget => "forget",
+            Self::Run => "run",
             Self::Deploy => "deploy",
+            Self::Stop => "stop",
         }
     }
 }

@@ -14,6 +14,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use aws::{Surgeon, bucket};
+pub use cloudflare::tunnel_status;
+pub use coolify::{Containers, Dump, DumpState, LogSource, Operations};
 pub use local::secret_outputs;
 use serde::{Deserialize, Deserializer};
 pub use settings::Settings;

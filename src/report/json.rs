@@ -73,6 +73,13 @@ pub fn errors(diagnostics: &[Diagnostic], errors: &[Error]) -> Json {
     })
 }
 
+/// A command's own members, with the format and the errors that it went on after.
+pub fn with_errors(mut document: Json, errors: &[Error]) -> Json {
+    add(&mut document, "format", Some(FORMAT));
+    add(&mut document, "errors", Some(errors.iter().map(error).collect::<Json>()));
+    document
+}
+
 fn diagnostic(diagnostic: &Diagnostic) -> Json {
     let span = diagnostic.span.as_ref();
     json!({

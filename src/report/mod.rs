@@ -83,6 +83,8 @@ fn past_tense(action: Action) -> &'static str {
         Action::Recover => "recovered",
         Action::Move => "moved",
         Action::Forget => "forgotten",
+        Action::Run => "ran",
         Action::Deploy => "deployed",
+        Action::Stop => "stopped",
     }
 }

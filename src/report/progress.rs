@@ -106,7 +106,7 @@ impl Progress for Display {
             Outcome::Done => (GOOD, '✓', past_tense(step.action)),
             Outcome::Failed(_) => (BAD, '✗', "failed"),
             Outcome::Blocked(_) => (CAREFUL, '!', "blocked"),
-            Outcome::Skipped => (DIM, '·', "stopped"),
+            Outcome::Skipped => (DIM, '·', "cut short"),
         };
         let seconds = running.map(|running| running.since.elapsed().as_secs()).filter(|seconds| *seconds > 0);
         let took =

@@ -36,7 +36,9 @@ pub fn of_action(action: Action) -> (char, Style) {
         Action::Adopt | Action::Recover => ('=', NOTABLE),
         Action::Move => ('→', NOTABLE),
         Action::Forget => ('·', DIM),
+        Action::Run => ('▶', NOTABLE),
         Action::Deploy => ('↑', NOTABLE),
+        Action::Stop => ('■', CAREFUL),
     }
 }
 

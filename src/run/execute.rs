@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Prepared, Workspace, unread};
+use super::{Prepared, Workspace, restore, unread};
 use crate::apply::{self, Halt, Rollout};
 use crate::model::{Address, Desired, Error, Role, ScopeName};
 use crate::plan::{Outcome, Progress};
@@ -54,6 +54,7 @@ impl Workspace {
         }
         let entry = self.record_start(command, prepared).await?;
 
+        self.move_state(&prepared.moves, &run.ledger).await?;
         run.begin();
         let (outcomes, halt) = apply::apply(&apply::Run {
             plan,
@@ -97,7 +98,7 @@ impl Run<'_> {
         for scope in &self.scopes {
             self.ledger.edit(scope, |document| {
                 document.records.clear();
-                document.inputs = None;
+                (document.inputs, document.moved_to) = (None, None);
                 document.bindings.extend(bindings.clone());
                 document.last_run = self.stamp(Ending::Unfinished);
                 choice.begin(scope, &request.purpose, document);
@@ -134,6 +135,7 @@ impl Run<'_> {
             self.ledger.edit(scope, |document| {
                 document.last_run = self.stamp(ending);
                 let declared = &self.workspace.files.expanded.desired;
+                restore::settle(&mut document.records);
                 choice.conclude(declared, self.command, spoiled.contains(scope), document);
             });
         }

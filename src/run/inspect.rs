@@ -8,13 +8,17 @@ use serde::Serialize;
 use super::Workspace;
 use super::code::dependents;
 use super::repair::{Mending, mendings};
+use crate::kinds::Scope;
+use crate::kinds::cloudflare::{INGRESS, TUNNEL};
+use crate::kinds::coolify::RESTORE;
+use crate::kinds::lifecycle::Lifecycle;
 use crate::kinds::local::SECRET;
 use crate::model::{
     Address, Error, Expr, Hold, Missing, Phase, Record, Records, Ref, Resource, Role, ScopeName, Value,
     is_under,
 };
 use crate::plan::{Purpose, Request};
-use crate::state::{Documents, LastRun};
+use crate::state::{Document, Documents, LastRun};
 
 #[derive(Serialize)]
 pub struct Status {
@@ -22,10 +26,26 @@ pub struct Status {
     pub declared: bool,
     pub protected: bool,
     pub resources: usize,
+    pub lifecycle: &'static str,
+    pub release: Option<RunningRelease>,
+    pub renamed_to: Option<ScopeName>,
     pub last_run: Option<LastRun>,
     pub unfinished: Vec<Unfinished>,
     pub holds: Vec<Hold>,
     pub repairs: Vec<Mending>,
+}
+
+#[derive(Serialize)]
+pub struct RunningRelease {
+    pub number: u32,
+    /// Its tags and commits.
+    pub label: String,
+}
+
+impl RunningRelease {
+    pub fn of(document: &Document) -> Option<Self> {
+        document.releases.log.last().map(|release| Self { number: release.number, label: release.label() })
+    }
 }
 
 #[derive(Serialize)]
@@ -60,6 +80,15 @@ impl Workspace {
                     || self.files.project.skipped.contains(&scope),
                 protected: records.keys().any(|address| address.kind.role == Role::Guard),
                 resources: records.len(),
+                lifecycle: self
+                    .files
+                    .project
+                    .scopes
+                    .get(&scope)
+                    .map_or(Lifecycle::Active, Scope::stage)
+                    .as_str(),
+                release: RunningRelease::of(&document),
+                renamed_to: document.moved_to.clone(),
                 unfinished: records
                     .iter()
                     .flat_map(|(address, record)| unfinished(address, record))
@@ -140,11 +169,21 @@ impl Workspace {
         let resources = || self.files.expanded.desired.resources.values();
         let credentials = || {
             resources().filter(|each| {
-                each.address.scope == *scope && matches!(each.address.kind.role, Role::Key | Role::Secret)
+                let kind = each.address.kind;
+                each.address.scope == *scope
+                    && (matches!(kind.role, Role::Key | Role::Secret) || !kind.renews.is_empty())
             })
         };
-        let chosen =
-            credentials().filter(|each| is_under(&each.declared, path) || is_under(path, &each.declared));
+        // An output's path names what gives it, as `databases.main.runtime_url` or `tunnel.token` does.
+        let outputs = self.files.expanded.desired.outputs.get(scope).into_iter().flatten();
+        let secrets = outputs.filter(|(name, expr)| is_under(name, path) && expr.is_sensitive());
+        let givers: BTreeSet<&Address> =
+            secrets.flat_map(|(_, expr)| expr.refs()).map(|it| &it.address).collect();
+        let chosen = credentials().filter(|each| {
+            is_under(&each.declared, path)
+                || each.address.kind.renews.is_empty() && is_under(path, &each.declared)
+                || givers.contains(&each.address) && !is_under(path, "exports")
+        });
         let is_held = |address: &Address| {
             self.secret(scope, &address.name).is_ok_and(|it| it.address == *address && it.fields.is_empty())
         };
@@ -153,9 +192,11 @@ impl Workspace {
             let known: BTreeSet<&str> = credentials().map(|each| each.declared.as_str()).collect();
             let listed =
                 if known.is_empty() { "none".to_owned() } else { Vec::from_iter(known.clone()).join(", ") };
-            return Err(Error::new(format!("`{scope}` has no key or generated secret at `{path}`"))
-                .hint(format!("it has {listed}"))
-                .suggest(path, &known));
+            return Err(Error::new(format!(
+                "`{scope}` has no key, password or generated secret at `{path}`"
+            ))
+            .hint(format!("it has {listed}"))
+            .suggest(path, &known));
         }
         if let Some(held) = force.iter().find(|address| is_held(address)).filter(|_| force.len() == 1) {
             let key = &held.name;
@@ -169,6 +210,23 @@ impl Workspace {
         let records: Records = documents.into_values().flat_map(|document| document.records).collect();
         scopes.extend(dependents(&records, &force).into_iter().map(|user| user.scope.clone()));
         Ok(Request { scopes, force, purpose: Purpose::Rotate, ..Request::default() })
+    }
+
+    /// Refuses to cut off the tunnel through which orgform itself must redeploy the connector.
+    pub fn check_reachable_without(&self, request: &Request) -> Result<(), Error> {
+        let resources = &self.files.expanded.desired.resources;
+        let host = self.files.project.platform.coolify.as_ref().map(|coolify| coolify.url.host());
+        let is_tunnelled = host.is_some_and(|host| {
+            resources.contains_key(&Address::new(&ScopeName::platform(), &INGRESS, host))
+        });
+        if request.revoke_first
+            && is_tunnelled
+            && request.force.iter().any(|address| address.kind.is(&TUNNEL))
+        {
+            return Err(Error::new("Coolify is reached through the tunnel, so nothing could redeploy the connector")
+                .hint("rotate without --revoke-first, then remove any connector that is not yours in Cloudflare's dashboard"));
+        }
+        Ok(())
     }
 
     /// The declared resources that take a value from this one.
@@ -197,10 +255,14 @@ impl Workspace {
 }
 
 fn unfinished(address: &Address, record: &Record) -> Vec<Unfinished> {
-    let deployment = address.kind.role == Role::Deployment;
+    let deployment = address.kind.role == Role::Deployment && !address.kind.is_stopped(record);
     let describe = |record: &Record| match record.phase {
         _ if deployment && record.fingerprint.is_none() => {
             Some(("undeployed", "no healthy deploy has followed its last change"))
+        }
+        _ if address.kind.is(&RESTORE) => Some(("restoring", "the next apply goes on with it")),
+        Phase::Creating if address.kind.role == Role::Job => {
+            Some(("unrun", "it has not ended well; the next apply runs it"))
         }
         Phase::Creating => Some(("creating", "the next apply looks for it, and finishes it")),
         Phase::Deleting => Some(("deleting", "the next run looks whether it is gone")),

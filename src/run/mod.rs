@@ -1,6 +1,7 @@
 //! Load, lease, read, plan, apply. Every command that changes something goes through here.
 
 mod actor;
+mod backups;
 mod bindings;
 mod changed;
 mod code;
@@ -10,27 +11,37 @@ mod execute;
 mod history;
 mod import;
 mod inspect;
+mod jobs;
+mod live;
 mod location;
+mod logs;
 mod prepare;
 mod read;
+mod rename;
 mod repair;
+mod restore;
 mod secrecy;
 mod synth;
 pub mod unread;
 mod workspace;
 
+pub use backups::Backup;
 pub use edit::no_record;
 pub use execute::Execution;
 pub use import::Sources;
 pub use inspect::Status;
+pub use live::{Health, Live, OrgHealth};
 pub use location::Migration;
+pub use logs::LogQuestion;
 pub use prepare::Prepared;
 pub use repair::Stacks;
+pub use restore::{Moment, RestoreQuestion};
 pub use synth::cdk_programs;
 pub use workspace::{Files, SandboxMode, Workspace, no_scope, unseal};
 
 pub use crate::apply::Rollout;
 use crate::model::{Diagnostic, Error, Fault};
+pub use crate::providers::DumpState;
 
 /// Why a command stopped before its work was done.
 #[derive(Debug, Default)]

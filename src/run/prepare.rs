@@ -6,8 +6,9 @@ use jiff::Timestamp;
 
 use super::code::{Baseline, CodeChoice};
 use super::read::{Reader, discard};
+use super::rename::Move;
 use super::workspace::expand_project;
-use super::{Failure, Workspace, secrecy, unread};
+use super::{Failure, Workspace, restore, secrecy, unread};
 use crate::model::{Address, Desired, Diagnostic, Drivers, Error, Names, Records, Role, ScopeName};
 use crate::plan::{self, Blocked, Digest, Plan, Purpose, Request};
 use crate::providers;
@@ -26,6 +27,7 @@ pub struct Prepared {
     pub(super) records: Records,
     pub(super) drivers: Drivers,
     pub(super) choice: CodeChoice,
+    pub(super) moves: Vec<Move>,
 }
 
 impl Workspace {
@@ -49,6 +51,8 @@ impl Workspace {
 
         let mut documents = self.load(&self.consulted(&request.scopes).await?).await?;
         documents.iter().try_for_each(|(scope, document)| self.check_bindings(scope, document))?;
+        let moves = self.follow_renames(&mut request, &mut documents)?;
+        let lookalikes = self.hold_back_lookalikes(&mut request, &documents).await?;
         let exists =
             |scope: &ScopeName| documents.get(scope).is_some_and(|document| !document.records.is_empty());
         request.scopes.retain(|scope| declared.desired.scopes.contains(scope) || exists(scope));
@@ -56,6 +60,7 @@ impl Workspace {
         let mut records: Records =
             stored.map(|(address, record)| (address.clone(), record.clone())).collect();
         let expanded = self.expand_again(&request, &records, &exists);
+        let expanded = restore::take_up(&declared.desired, expanded, &mut request, &mut records)?;
         let declared = expanded.as_ref().unwrap_or(&declared.desired);
         let baseline = Baseline { files: &self.files, declared, documents: &documents };
         let query = baseline.query(&mut request, &records)?;
@@ -84,6 +89,7 @@ impl Workspace {
         };
         let mut plan = plan::plan(&inputs);
         plan.warnings.append(&mut choice.warnings);
+        plan.blocked.extend(lookalikes);
         plan.blocked.extend(outstanding(&inputs, &plan));
         unread::note(failures, &mut plan);
         if plan.steps.is_empty() && !plan.unread.is_empty() {
@@ -103,6 +109,7 @@ impl Workspace {
             records,
             drivers,
             choice,
+            moves,
         })
     }
 
@@ -128,6 +135,7 @@ impl Workspace {
         let mut consulted =
             if scopes.contains(&platform) { self.store.scopes().await? } else { scopes.clone() };
         consulted.insert(platform);
+        consulted.extend(self.former_names(scopes).into_keys());
         let own =
             self.files.expanded.desired.resources.values().filter(|it| scopes.contains(&it.address.scope));
         for needed in own.flat_map(|it| &it.edges.after) {

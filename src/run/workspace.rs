@@ -199,6 +199,7 @@ impl Workspace {
         wait: Duration,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
+        let scopes = &(scopes | &self.former_names(scopes).into_keys().collect());
         let done = state::leased(self.store.as_ref(), scopes, wait, &self.interrupt, work).await??;
         self.remember_location().await;
         Ok(done)
@@ -227,6 +228,7 @@ impl Workspace {
         let (located, documents) =
             futures::join!(self.check_location(), state::load(self.store.as_ref(), keyring, scopes));
         let mut documents = located.and(documents)?;
+        documents.values_mut().for_each(|document| kinds::upgrade(&mut document.records));
         if keyring.is_some() {
             self.seal_documents(&mut documents);
         }

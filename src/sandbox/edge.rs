@@ -124,6 +124,7 @@ impl Edge<'_> {
             Resolution::Unreachable(reason) => {
                 return Err(text(502, &format!("{host} is unreachable: {reason}")));
             }
+            Resolution::Status(status) => return Err(text(status, "")),
             Resolution::Access => {
                 return Err(redirect(format!(
                     "https://sandbox.cloudflareaccess.com/cdn-cgi/access/login/{host}"

@@ -12,6 +12,7 @@ mod full_platform;
 mod isolation;
 mod keys;
 mod layout;
+mod life;
 mod manual;
 mod northwind;
 mod pinned;

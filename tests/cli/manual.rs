@@ -146,10 +146,10 @@ fn the_page_of_commands_is_current() {
 }
 
 #[test]
-fn the_everyday_jobs_work_as_written() {
+fn the_everyday_tasks_work_as_written() {
     let project = crate::support::Project::fixture("northwind");
     project.run("apply --yes").exits(0);
-    let page = std::fs::read_to_string(root().join("docs/jobs.md")).unwrap();
+    let page = std::fs::read_to_string(root().join("docs/everyday.md")).unwrap();
     let mut said = String::new();
     for (language, block) in page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap())
     {

@@ -21,7 +21,7 @@ fn a_plan_of_unchanged_files_replaces_and_deletes_nothing() {
     let recorded = project.run("state list --format json").exits(0).json();
     let addresses =
         recorded["resources"].as_array().unwrap().iter().map(|each| each["address"].as_str().unwrap());
-    assert_eq!(BTreeSet::from_iter(addresses.map(|address| address.split('/').nth(1))).len(), 49);
+    assert_eq!(BTreeSet::from_iter(addresses.map(|address| address.split('/').nth(1))).len(), 50);
 
     let before = project.sandbox.census();
     let plan = project.plan().exits(2);
@@ -72,4 +72,30 @@ fn a_container_without_the_new_labels_sees_neither_the_proof_nor_forged_headers(
     seen();
     project.converge();
     seen();
+}
+
+#[test]
+fn a_runtime_login_keeps_its_password_and_can_be_dropped_at_once() {
+    let project = released();
+    let running = || project.sandbox.control("coolify/containers", json!({})).to_string();
+    let url = project.output("initech", "databases.main.runtime_url");
+    assert!(running().contains(&url));
+    project.converge();
+    assert!(project.output("initech", "databases.main.runtime_url") == url && running().contains(&url));
+
+    let project = released();
+    let text = project.read("orgs/initech.yaml");
+    project.write(
+        "orgs/initech.yaml",
+        text.replace("runtime_role: true", "runtime_role: false").replace("runtime_url", "url"),
+    );
+    let dropped = project.converge().step("initech/coolify.login/main");
+    assert!(
+        dropped["action"] == "delete" && dropped["after"].to_string().contains("coolify.deployment/"),
+        "{dropped}"
+    );
+    assert_eq!(
+        project.sandbox.control("coolify/logins", json!({ "name": "harbour-initech-main" })),
+        json!([])
+    );
 }

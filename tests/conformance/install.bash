@@ -33,6 +33,18 @@ npm_into() {
   npm install --save-exact --ignore-scripts --no-audit --no-fund --no-update-notifier --prefix "$@"
 }
 
+# The packages are only unpacked, with those of their dependencies that the system lacks. That needs no root.
+debian_into() {
+  mkdir -p "$1/apt/lists/partial" "$1/apt/archives/partial"
+  local apt=(apt-get -qq -o "Dir::State::lists=$1/apt/lists" -o "Dir::Cache=$1/apt" -o Debug::NoLocking=1
+    -o "APT::Sandbox::User=$(id -un)")
+  "${apt[@]}" update
+  "${apt[@]}" install --download-only --reinstall --no-install-recommends "${@:2}"
+  for package in "$1"/apt/archives/*.deb; do dpkg --extract "$package" "$1"; done
+  rm -r "$1/apt"
+}
+
 from_pypi() { install_with pip_into "$@"; }
 from_conda_forge() { install_with conda_into "$@"; }
 from_npm() { install_with npm_into "$@"; }
+from_debian() { install_with debian_into "$@"; }

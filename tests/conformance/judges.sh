@@ -1,12 +1,11 @@
 #!/usr/bin/env bash
-# Lets the vendors' own clients, octoDNS, a real Meilisearch and a real PostgreSQL judge the binary, on loopback.
+# Lets the vendors' own clients, octoDNS and a real Meilisearch judge the binary, on loopback.
 set -euo pipefail
 source "$(dirname "$0")/install.bash"
 
 from_pypi sdks cloudflare==5.11.0 zitadel-client==4.1.9
 from_pypi octodns octodns==1.22.0 octodns-cloudflare==1.2.0
 from_conda_forge meilisearch meilisearch=1.5.1
-from_conda_forge postgresql postgresql=18.6
 
 failed=0
 # The cleared environment keeps real credentials, URLs and proxies away from the clients.
@@ -18,5 +17,4 @@ judge "$judges/sdks/bin/python" cloudflare_sdk.py
 judge "$judges/sdks/bin/python" zitadel_sdk.py
 judge "$judges/octodns/bin/python" octodns_zones.py
 judge python3 meilisearch.py "$judges/meilisearch"
-judge python3 postgres.py "$judges/postgresql"
 exit "$failed"

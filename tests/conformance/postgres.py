@@ -1,36 +1,23 @@
-"""A real PostgreSQL runs the `runtime_role` scripts, as orgform delivered them to the sandbox's Coolify.
+"""A real PostgreSQL judges `runtime_role`, through the commands that orgform hands to Coolify."""
 
-Usage: postgres.py PREFIX, where PREFIX/bin holds the server.
-"""
-
-import hashlib
-import os
-import pwd
-import re
-import shutil
-import signal
 import subprocess
-import sys
 from contextlib import ExitStack
-from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
-from support import Json, Project, Tally, await_server, eventually, expect, finish, free_port, scratch, spawn
+from coolify_host import Host, Storage
+from support import Tally, eventually, expect, finish
 
+ORG = """\
+databases:
+  main: { engine: postgres }
+apps:
+  web: { image: "demo/web:1", env: { URL: "${databases.main.url}" } }
+"""
+WITH_ROLE = ORG.replace("postgres }", "postgres, runtime_role: true }").replace(".url", ".runtime_url")
 PLATFORM = """\
 version: 1
 name: demo
 coolify: { url: "https://coolify.example", server: main }
-databases:
-  main: { engine: postgres, runtime_role: true }
-apps:
-  web:
-    image: demo/web:1
-    port: 3000
-    env:
-      OWNER_URL: ${databases.main.url}
-      RUNTIME_URL: ${databases.main.runtime_url}
 """
 BEFORE = """\
 CREATE TABLE old (id serial PRIMARY KEY, note text);
@@ -67,69 +54,26 @@ SCHEMA_CHANGES = [
 ]
 
 
-class Database:
-    """A server that was set up as the official image does it, with some tables older than the script."""
+class Database(Host):
+    """It has some tables that are older than the login, and some that are newer."""
 
     def __init__(self, cleanup: ExitStack) -> None:
-        self.project = project = Project(cleanup)
-        project.write("platform.yaml", PLATFORM)
-        project.use_sandbox_mode()
-        project.converge()
-        env = project.container("demo-web")["env"]
-        self.owner, self.runtime = env["OWNER_URL"], env["RUNTIME_URL"]
-        files = project.container("demo-main")["files"]
-        (self.script,) = [text for path, text in files.items() if path.startswith("/docker-entrypoint-initdb.d/")]
-
-        self.folder = scratch(cleanup)
-        self.log = self.folder / "log"
-        self.port = free_port()
-        self.prefix = Path(sys.argv[1])
-        self.start(cleanup)
+        super().__init__(cleanup, Storage(cleanup), {"platform.yaml": PLATFORM, "orgs/acme.yaml": ORG})
+        self.converge()
+        self.server = self.engine("acme")
+        self.sql = self.server.sql
         self.sql(self.owner, BEFORE)
-        self.sql(self.owner, self.script)
+        self.write("orgs/acme.yaml", WITH_ROLE)
+        self.converge()
         self.sql(self.owner, LATER)
 
-    def start(self, cleanup: ExitStack) -> None:
-        prefix = self.prefix
-        account: dict[str, Any] = {}
-        if os.geteuid() == 0:
-            # Postgres refuses to run as root, and another user may be unable to reach the checkout.
-            nobody = pwd.getpwnam("nobody")
-            account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            prefix = shutil.copytree(prefix, self.folder / "server", symlinks=True)
-            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
-        owner = urlsplit(self.owner)
-        (self.folder / "password").write_text(owner.password)
-        initdb = [prefix / "bin/initdb", "--no-sync", "--no-locale", "--auth=scram-sha-256", "--pwfile=password"]
-        finish(spawn([*initdb, f"--username={owner.username}", "data"], self.folder, {}, **account))
-        command = [prefix / "bin/postgres", "-D", "data", "-h", "127.0.0.1", "-p", self.port, "-k", "", "-F"]
-        with self.log.open("w") as sink:
-            server = cleanup.enter_context(spawn(command, self.folder, {}, stdout=sink, stderr=sink, **account))
-        # A fast shutdown, in which the server ends its own children.
-        cleanup.callback(server.send_signal, signal.SIGINT)
-        await_server(server, self.log, lambda: "ready to accept connections" in self.log.read_text())
+    @property
+    def owner(self) -> str:
+        return self.output("acme", "databases.main.url")
 
-    def session(self, url: str, *flags: str) -> subprocess.Popen[str]:
-        """Signs in with a delivered URL, in which only the address is changed."""
-        parts = urlsplit(url)
-        here = parts._replace(netloc=f"{parts.netloc.rpartition('@')[0]}@127.0.0.1:{self.port}").geturl()
-        psql = [self.prefix / "bin/psql", "-XqAtw", *flags, "-vVERBOSITY=sqlstate", here]
-        return spawn(psql, self.folder, {}, stdin=subprocess.PIPE)
-
-    def sql(self, url: str, text: str, code: int = 0, says: str = "") -> list[str]:
-        return finish(self.session(url, "-vON_ERROR_STOP=1"), code, says, text).splitlines()
-
-    def drop(self) -> bool:
-        """Runs the removal as its `docker exec` does, going on after errors. True if the receipt is new in the log."""
-        (script,) = [file["content"] for file in self.files()]
-        before = len(self.log.read_text())
-        finish(self.session(self.owner), stdin=script)
-        (receipt,) = re.findall(r"is dropped', '(\w+)'", script)
-        return f"runtime role {receipt} is dropped" in self.log.read_text()[before:]
-
-    def files(self) -> list[Json]:
-        (database,) = self.project.vendor("GET", "/api/v1/databases")
-        return list(self.project.vendor("GET", f"/api/v1/databases/{database['uuid']}/storages")["file_storages"])
+    @property
+    def runtime(self) -> str:
+        return str(self.container("demo-acme-web")["env"]["URL"])
 
     def assert_reads_and_writes(self, table: str) -> None:
         statements = f"""
@@ -145,13 +89,6 @@ class Database:
 def the_delivered_url_signs_in_as_runtime(database: Database) -> None:
     expect(database.sql(database.runtime, "SELECT current_user"), ["runtime"])
     database.sql(database.runtime.replace("@", "x@"), "SELECT 1", 2, says="password authentication failed")
-
-
-def the_log_has_the_receipt_and_no_password(database: Database) -> None:
-    password = str(urlsplit(database.runtime).password)
-    log = database.log.read_text()
-    assert f"runtime role {hashlib.sha256(password.encode()).hexdigest()[:12]} is ready" in log, log
-    assert password not in log, "the password is in the log"
 
 
 def it_reads_and_writes_tables_that_were_there(database: Database) -> None:
@@ -174,61 +111,56 @@ def it_cannot_change_the_schema(database: Database) -> None:
             raise AssertionError(f"{statement} was not refused") from error
 
 
-def the_script_can_run_again(database: Database) -> None:
-    database.sql(database.owner, database.script)
-    database.assert_reads_and_writes("later.new")
+def a_restore_grants_its_rights_again(database: Database) -> None:
+    database.run("backup acme main")
+    database.run("restore acme main --yes --allow-data-loss")
+    database.sql(database.owner, "CREATE TABLE newest (id serial PRIMARY KEY, note text)")
+    for table in ["old", '"Old Schema".old', "later.new", "newest"]:
+        database.assert_reads_and_writes(table)
     it_cannot_change_the_schema(database)
 
 
-def turning_it_off_is_blocked_while_the_login_works(database: Database) -> None:
-    project = database.project
-    project.edit("platform.yaml", ", runtime_role: true", "")
-    project.edit("platform.yaml", "      RUNTIME_URL: ${databases.main.runtime_url}\n", "")
-    for command in ["apply --yes", "plan"]:
-        project.run(command, 3, says="/orgform/drop-runtime-role.sql")
-    expect(database.sql(database.runtime, "SELECT current_user"), ["runtime"])
-
-
-def a_removal_that_fails_locks_the_login_and_gives_no_receipt(database: Database) -> None:
-    elsewhere = urlsplit(database.owner)._replace(path="/other").geturl()
-    database.sql(database.owner, "CREATE DATABASE other")
-    database.sql(elsewhere, "CREATE TABLE theirs (); GRANT SELECT ON theirs TO runtime")
-    expect(database.drop(), False)
-    database.sql(database.runtime, "SELECT 1", 2, says="password authentication failed")
-    database.sql(database.owner, "DROP DATABASE other")
-    database.sql(database.owner, database.script)
+def a_rotation_changes_both_passwords_and_logs_none(database: Database) -> None:
+    old = [database.owner, database.runtime]
+    database.run("rotate acme databases.main --yes")
+    for url in old:
+        database.server.assert_refuses(url)
+    database.assert_reads_and_writes("later.new")
+    expect(database.sql(database.owner, "SELECT current_user"), ["postgres"])
+    log = database.server.log.read_text()
+    assert all(str(urlsplit(url).password) not in log for url in [*old, database.owner, database.runtime]), log
 
 
 def the_removal_ends_the_login_and_its_sessions_and_keeps_the_data(database: Database) -> None:
-    database.sql(database.runtime, "INSERT INTO new (note) VALUES ('kept'); SELECT lo_from_bytea(4242, 'large')")
-    with database.session(database.runtime) as lingering:
-        assert lingering.stdin is not None
+    runtime, owner = database.runtime, database.owner
+    database.sql(runtime, "INSERT INTO new (note) VALUES ('kept'); SELECT lo_from_bytea(4242, 'large')")
+    database.sql(owner, "CREATE DATABASE other")
+    elsewhere = urlsplit(owner)._replace(path="/other").geturl()
+    database.sql(elsewhere, "CREATE TABLE theirs (); GRANT SELECT ON theirs TO runtime")
+    with database.server.run(database.server.client(runtime), stdin=subprocess.PIPE) as lingering:
         print("CREATE TEMP TABLE scrap (); SELECT pg_sleep(600);", file=lingering.stdin, flush=True)
         asleep = "SELECT FROM pg_stat_activity WHERE usename = 'runtime' AND wait_event = 'PgSleep'"
-        eventually("the session", lambda: database.sql(database.owner, f"SELECT EXISTS ({asleep})") == ["t"])
-        dropped = database.drop()
+        eventually("the session", lambda: database.sql(owner, f"SELECT EXISTS ({asleep})") == ["t"])
+        database.write("orgs/acme.yaml", ORG)
+        # A right in another database keeps the role from being dropped, but nobody can use it any more.
+        database.run("apply --yes", 1, says="cannot be dropped")
         finish(lingering, 2, says="57P01")
-    expect([dropped, database.drop()], [True, True])
-    database.sql(database.runtime, "SELECT 1", 2, says="password authentication failed")
+    database.server.assert_refuses(runtime)
+    database.sql(owner, "DROP DATABASE other")
+    database.converge()
     left = "SELECT note, encode(lo_get(4242), 'escape'), to_regrole('runtime') IS NULL FROM new"
-    expect(database.sql(database.owner, left), ["kept|large|t"])
-
-    database.project.vendor("POST", "/_sandbox/coolify/run_sql", {"name": "demo-main", "path": "drop-runtime-role.sql"})
-    database.project.converge()
-    expect(database.files(), [])
+    expect(database.sql(owner, left), ["kept|large|t"])
 
 
 if __name__ == "__main__":
     tally = Tally()
     cases = [
         the_delivered_url_signs_in_as_runtime,
-        the_log_has_the_receipt_and_no_password,
         it_reads_and_writes_tables_that_were_there,
         it_reads_and_writes_tables_and_sequences_made_later,
         it_cannot_change_the_schema,
-        the_script_can_run_again,
-        turning_it_off_is_blocked_while_the_login_works,
-        a_removal_that_fails_locks_the_login_and_gives_no_receipt,
+        a_restore_grants_its_rights_again,
+        a_rotation_changes_both_passwords_and_logs_none,
         the_removal_ends_the_login_and_its_sessions_and_keeps_the_data,
     ]
     tally.together(cases, Database)

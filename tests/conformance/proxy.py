@@ -52,7 +52,7 @@ VALUES = {
     "NUMBER": "0027",
     "APOSTROPHES": "'it's' ''",
     "BACKSLASHES": r"a\\'b\$c\\",
-    "JSON_DOLLARS": r'''{"a": "pa$word $$ it's", "b": "\n\"#"}''',
+    "JSON_DOLLARS": r"""{"a": "pa$word $$ it's", "b": "\n\"#"}""",
     "BRACES": "{{ name }} {not json's",
 }
 ENV_FILE = r"""
@@ -235,7 +235,10 @@ def main() -> None:
     print("With origin_ip")
     tally.together(either, lambda cleanup: Server(cleanup, "origin_ip: 192.0.2.7").boot())
     print("Values")
-    values = [compose_delivers_each_value_as_it_was_declared, compose_reads_the_file_that_was_sent_as_it_reads_the_original]
+    values = [
+        compose_delivers_each_value_as_it_was_declared,
+        compose_reads_the_file_that_was_sent_as_it_reads_the_original,
+    ]
     tally.each(values, lambda cleanup: Server(cleanup, TUNNEL, "{}\n"))
     tally.close()
 

@@ -1,7 +1,6 @@
 """Leases and conditional writes against a real S3 server, with the sandbox as the vendors.
 
-Usage: ORGFORM_BIN=path/to/orgform state.py URL, where URL is a server on loopback that takes any
-credentials. state.sh starts one.
+Usage: state.py PREFIX, where PREFIX/bin holds the server.
 
 SeaweedFS serialises the writes to one key with a lock that each writer polls once a second. Under a
 burst it now and then drops an inner connection: that write gets a 500, and the lock stays taken
@@ -17,7 +16,9 @@ from contextlib import ExitStack
 from datetime import datetime
 from email.message import Message
 from itertools import pairwise
+from pathlib import Path
 
+from seaweed import start_seaweed
 from support import ACCOUNT, Json, Project, Tally, eventually, finish, send
 
 BUCKET = "conformance"
@@ -184,9 +185,10 @@ def takes_writes(s3: str) -> bool:
 
 
 if __name__ == "__main__":
-    server = sys.argv[1]
-    eventually("the server to start", lambda: takes_writes(server))
     tally = Tally()
-    tally.each([the_server_honours_conditional_writes], lambda _: server)
-    tally.each(CASES, lambda cleanup: Fleet(server, cleanup))
+    with ExitStack() as running:
+        server = start_seaweed(running, Path(sys.argv[1]), [])
+        eventually("the server to take writes", lambda: takes_writes(server))
+        tally.each([the_server_honours_conditional_writes], lambda _: server)
+        tally.each(CASES, lambda cleanup: Fleet(server, cleanup))
     tally.close()

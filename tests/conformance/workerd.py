@@ -7,7 +7,8 @@ import email
 import json
 import shutil
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 from support import ACCOUNT, TOKEN, Json, Project, Tally, await_server, expect, free_port, scratch, send, spawn
@@ -16,6 +17,11 @@ PLATFORM = f"""\
 version: 1
 name: demo
 cloudflare: {{ account_id: "{ACCOUNT}" }}
+"""
+HOSTING = """\
+domain: demo.example
+coolify: { url: "https://coolify.example" }
+suspended: { redirect: "https://demo.example/billing?name=${org.title}" }
 """
 ORG = r"""
 secrets: { token: { generate: 32 }, pair: { generate: ed25519 } }
@@ -101,7 +107,7 @@ class Fleet:
             server = spawn([sys.argv[1], "serve", "config.capnp"], self.folder, {}, stdout=sink, stderr=sink)
         self.cleanup.enter_context(server)
         self.cleanup.callback(server.kill)
-        await_server(server, log, lambda: all(self.ask(name.removeprefix("demo-"), "/mark") for name in self.ports))
+        await_server(server, log, lambda: all(send("GET", f"http://127.0.0.1:{port}") for port in self.ports.values()))
 
     def embed(self, content: bytes) -> str:
         """Through a file, so that no text has to be quoted."""
@@ -186,6 +192,26 @@ def an_update_leaves_nothing_of_the_old_upload(fleet: Fleet) -> None:
     expect(fleet.ask("acme-edge", "/mark"), ["né 2", "object"])
 
 
+def an_earlier_host_and_a_suspended_one_redirect(fleet: Fleet) -> None:
+    project = fleet.project
+    project.edit("platform.yaml", " }\n", ', tunnel: { origin: "http://coolify-proxy:80" } }\n' + HOSTING)
+    app = 'apps: { web: { image: "demo/web:1", hosts: ["@"], redirect_from: [%s.demo.example] } }\n'
+    project.write("orgs/initrode.yaml", app % "initech")
+    project.write("orgs/hooli.yaml", app % "nucleus" + "lifecycle: suspended\ntitle: A & B\n")
+    fleet.deploy()
+
+    def visit(org: str, host: str) -> tuple[int, str | None]:
+        (port,) = [port for name, port in fleet.ports.items() if name.startswith(f"demo-{org}-")]
+        with closing(HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("GET", "/a/b?c=1", headers={"host": f"{host}.demo.example"})
+            reply = connection.getresponse()
+        return reply.status, reply.getheader("location")
+
+    expect(visit("initrode", "initech"), (308, "https://initrode.demo.example/a/b?c=1"))
+    expect(visit("hooli", "hooli"), (302, "https://demo.example/billing?name=A%20%26%20B"))
+    expect(visit("hooli", "other"), (404, None))
+
+
 if __name__ == "__main__":
     tally = Tally()
     cases = [
@@ -194,6 +220,7 @@ if __name__ == "__main__":
         a_namespace_is_shared_within_its_org_and_no_further,
         a_bucket_is_shared_within_its_org_and_no_further,
         an_update_leaves_nothing_of_the_old_upload,
+        an_earlier_host_and_a_suspended_one_redirect,
     ]
     tally.together(cases, Fleet)
     tally.close()

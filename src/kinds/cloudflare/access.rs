@@ -82,7 +82,7 @@ pub fn of<'a>(scope: &'a Scope, target: Target<'_>) -> Option<&'a Access> {
     match target {
         Target::App(key) => scope.apps.get(key)?.access.as_ref(),
         Target::Service { key, .. } => scope.services.get(key)?.access.as_ref(),
-        Target::Login => None,
+        Target::Login | Target::Redirect(_) => None,
     }
 }
 
@@ -113,7 +113,7 @@ pub fn resources(cx: &mut Cx<'_, '_>) {
             Target::Service { key, .. } => {
                 ("services", key, scope.services.get(key).map(|it| &it.renamed_from))
             }
-            Target::Login => continue,
+            Target::Login | Target::Redirect(_) => continue,
         };
         let former = former.and_then(Option::as_ref).map(|old| format!("{section}.{}", old.value));
         if let Some(access) = of(scope, site.target) {

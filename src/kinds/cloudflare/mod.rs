@@ -5,6 +5,7 @@ mod buckets;
 mod dns;
 mod kv;
 mod rate_limits;
+mod redirects;
 mod sites;
 mod tunnel;
 mod workers;
@@ -84,6 +85,7 @@ pub fn resources(cx: &mut Cx<'_, '_>) {
     buckets::resources(cx);
     kv::resources(cx);
     workers::resources(cx);
+    redirects::resources(cx);
 }
 
 /// Reports each part of the scope that cannot do without Cloudflare.
@@ -93,6 +95,11 @@ fn refuse(cx: &mut Cx<'_, '_>) {
         ("`dns`", scope.dns.first().map(|record| &record.span)),
         ("a rate limit", scope.rate_limits.values().next().map(|limit| &limit.span)),
         ("a Worker", scope.workers.values().next().map(|worker| &worker.span)),
+        ("`redirect_from`", scope.apps.values().find_map(|app| app.redirect_from.first()).map(|it| &it.span)),
+        (
+            "`suspended`",
+            cx.platform.suspended.as_ref().filter(|_| scope.name.is_platform()).map(|it| &it.redirect.span),
+        ),
         ("a bucket", scope.buckets.values().next().map(|bucket| &bucket.span)),
         ("a KV namespace", scope.kv.values().next().map(|namespace| &namespace.span)),
         (

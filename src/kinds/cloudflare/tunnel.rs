@@ -2,7 +2,7 @@
 
 use crate::declaration::prelude::*;
 use crate::kinds::expand::{Cx, Site, Target};
-use crate::model::{Address, At, Docs, Expr, Readiness, Resource, Secret, Writes, kind};
+use crate::model::{Address, At, Docs, Expr, Readiness, Releasable, Resource, Secret, Writes, kind};
 
 records! {
     pub struct Tunnel with span {
@@ -21,9 +21,28 @@ kind! {
             permissions: "Cloudflare Tunnel Write",
         },
         writes: Writes::UNIQUE,
+        renews: &[TUNNEL.token.name()],
+        release: &TUNNEL,
     }
     fields { name: String => [Locates], }
-    outputs { token: Secret, }
+    outputs {
+        token: Secret,
+        /// What the proofs of guarded hosts follow from. It is the first token, and outlives a routine rotation.
+        proof_seed: Secret,
+    }
+}
+
+impl Releasable for TunnelKind {
+    fn renewal_warning(&self, after_leak: bool) -> Option<&'static str> {
+        Some(match after_leak {
+            true => {
+                "every host is down until the connector is redeployed; the next `apply` then renews the secret of each host behind Access"
+            }
+            false => {
+                "a connector that runs with the old token stays connected; after a leak, add --revoke-first"
+            }
+        })
+    }
 }
 
 kind! {
@@ -88,16 +107,23 @@ pub fn add_rule(cx: &mut Cx<'_, '_>, site: &Site<'_>, guards: &[Address]) {
 /// The `Host` header by which the proxy knows that a request for a guarded site came through the tunnel.
 ///
 /// It is the one header that a tunnel's rule can set. The secret stands in the place of a port, which the
-/// proxy's routers ignore, so the rule can change before the container does. It follows from the tunnel's
-/// token, whose holder could read it in the rules anyway.
+/// proxy's routers ignore, so the rule can change before the container does. It follows from a
+/// token of the tunnel, whose holder could read it in the rules anyway.
 pub fn proof(cx: &Cx<'_, '_>, site: &Site<'_>) -> Option<Expr> {
     let tunnel = tunnel(cx).filter(|_| site.is_guarded)?;
-    let secret = Expr::Concat(vec![tunnel.output(TUNNEL.token).into(), format!(" {}", site.place()).into()]);
+    let secret =
+        Expr::Concat(vec![tunnel.output(TUNNEL.proof_seed).into(), format!(" {}", site.place()).into()]);
     Some(Expr::Concat(vec![format!("{}:", site.host).into(), Expr::Digits(Box::new(secret))]))
 }
 
 /// Where the connector sends a site's requests.
 fn origin(cx: &mut Cx<'_, '_>, target: Target<'_>) -> Option<Expr> {
+    match target {
+        // A Worker answers before the tunnel is asked.
+        Target::Redirect(_) => return Some("http_status:404".into()),
+        _ if cx.scope.stopped().is_some() => return Some("http_status:503".into()),
+        _ => {}
+    }
     let platform = cx.platform;
     let login = platform.zitadel.as_ref().and_then(|zitadel| zitadel.login_origin.as_ref());
     let text = login.filter(|_| target == Target::Login).or(platform

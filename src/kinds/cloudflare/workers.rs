@@ -157,7 +157,9 @@ fn route(cx: &mut Cx<'_, '_>, worker: &Resource<WorkerKind>, declared: &Located<
         return None;
     };
     let pattern = format!("{host}{}", declared.path);
-    if cx.claim_for_scope("host", &host, &declared.span) {
+    // A route would go on answering for a host of an org that is stopped.
+    let is_closed = cx.scope.stopped().is_some() && cx.sites().iter().any(|site| site.host == host);
+    if cx.claim_for_scope("host", &host, &declared.span) && !is_closed {
         let field = format!("{}.routes", worker.declared);
         let mut route = Resource::new(cx.address(&WORKER_ROUTE, &pattern), field, &declared.span)
             .field(WORKER_ROUTE.pattern, pattern.as_str())

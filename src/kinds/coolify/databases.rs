@@ -1,13 +1,20 @@
-//! A database and its backup schedule.
+//! A database, with its backup schedule and its second login.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde_json::json;
 
 use super::checks::check_image;
 use super::deployment::placed;
 use super::placement::{look_up, reach, with_limits};
-use super::{WRITE, stores};
+use super::{DEPLOY, LOGIN, Parent, WRITE, stores};
+use crate::declaration::Node;
+use crate::declaration::decode::Decode;
 use crate::declaration::prelude::*;
 use crate::kinds::coolify::{IN_PROJECT, InProject, Limited, Limits, NAMED, Named, ON_SERVER, OnServer};
 use crate::kinds::expand::Cx;
-use crate::model::{Docs, End, Secret, Takeover, Writes, kind};
+use crate::model::{Address, Docs, End, Record, Releasable, Resource, Secret, Takeover, Writes, kind};
 
 choices! {
     pub enum Engine: "a database engine" {
@@ -25,25 +32,68 @@ records! {
         pub server: Option<Located<String>>,
         /// Bounds on memory and CPU.
         pub limits: Option<Limits>,
-        /// Scheduled backups. Not for Redis.
-        pub backup: Option<Backup>,
+        /// Scheduled backups, or `false` for none. Default: daily, kept for 7 days. Not for Redis.
+        pub backup: Option<Backups>,
         /// Adds a second login that can read and write rows but not change the schema. Postgres only.
         pub runtime_role: bool,
     }
 
     pub struct Backup with span {
-        /// A cron expression, or a word such as `daily`.
-        pub schedule: Located<Schedule>,
+        /// A cron expression, or a word such as `weekly`. Default: `daily`.
+        pub schedule: Option<Located<Schedule>>,
         /// The name of an S3 storage in Coolify. Without one, backups stay on the server.
         pub storage: Option<Located<String>>,
-        /// How many days a backup is kept.
+        /// How many days a backup is kept. Without it, all are kept.
         pub keep_days: Option<Located<u32>> [0..=36_500],
+    }
+}
+
+/// What `backup` says, where it is written.
+#[derive(Clone, Debug)]
+pub enum Backups {
+    Off,
+    Usual,
+    Declared(Backup),
+}
+
+impl Decode for Backups {
+    fn decode(node: &Node, cx: &mut Context) -> Option<Self> {
+        match node.as_str().and_then(bool::parse) {
+            Some(is_on) => Some(if is_on { Self::Usual } else { Self::Off }),
+            None => Backup::decode(node, cx).map(Self::Declared),
+        }
+    }
+}
+
+impl JsonSchema for Backups {
+    fn schema_name() -> Cow<'static, str> {
+        Backup::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut schema = Backup::json_schema(generator);
+        schema.insert("type".to_owned(), json!(["object", "boolean"]));
+        schema
+    }
+}
+
+const USUAL_SCHEDULE: &str = "daily";
+const USUAL_DAYS: u32 = 7;
+const ONE_PASSWORD: &str = "a login has one password, so once that changes, what uses it can open no new connection until it is redeployed";
+
+impl Database {
+    pub fn declared_backup(&self) -> Option<&Backup> {
+        if let Some(Backups::Declared(backup)) = &self.backup { Some(backup) } else { None }
+    }
+
+    pub fn is_backed_up(&self) -> bool {
+        *self.engine != Engine::Redis && !matches!(self.backup, Some(Backups::Off))
     }
 }
 
 impl Rules for Database {
     fn check_fields(fields: &mut Fields) {
-        fields.not_left_empty("backup", "`schedule`");
+        fields.not_left_empty("backup", "`schedule`, `storage` or `keep_days`, or is `false`");
     }
 
     fn check_values(&mut self, cx: &mut Context) {
@@ -62,7 +112,7 @@ impl Rules for Database {
         if self.runtime_role && *self.engine != Engine::Postgres {
             cx.error(&self.engine.span, "`runtime_role` is only for Postgres", "remove `runtime_role`");
         }
-        if let Some(backup) = self.backup.as_ref().filter(|_| *self.engine == Engine::Redis) {
+        if let Some(backup) = self.declared_backup().filter(|_| *self.engine == Engine::Redis) {
             cx.error(&backup.span, "Coolify cannot back up Redis", "remove `backup`");
         }
     }
@@ -73,22 +123,28 @@ impl Rules for Backup {}
 kind! {
     pub const DATABASE: DatabaseKind = "coolify.database" {
         docs: Docs {
-            summary: "A running Postgres, Redis, MySQL, MariaDB or MongoDB, with its runtime login if it has one",
+            summary: "A running Postgres, Redis, MySQL, MariaDB or MongoDB",
             example: "main",
-            permissions: "`read`, `read:sensitive`, `write`, `deploy`",
+            permissions: DEPLOY,
         },
         end: End::LosesData,
         takeover: Takeover::Succeeds,
         writes: Writes { deletes_later: true, ..Writes::DUPLICATING },
+        renews: &[DATABASE.url.name(), DATABASE.password.name()],
+        release: &DATABASE,
     }
     shares NAMED: Named { name => [Locates], }
     shares ON_SERVER: OnServer { server => [Replaces], }
     shares IN_PROJECT: InProject { network => [Uncompared], }
     shares LIMITED: Limited {}
-    fields { engine: String => [Replaces], image: String, runtime_role: bool, }
+    fields {
+        engine: String => [Replaces],
+        image: String,
+        /// It is set while the org is archived.
+        stopped: bool => [Stops, Uncompared],
+    }
     outputs {
         url: Secret,
-        runtime_url: Secret,
         host: String,
         port: u16,
         user: String,
@@ -100,8 +156,24 @@ kind! {
         restart_owed: bool,
         /// Coolify chose the mount by an image which it reads correctly.
         mount_chosen: bool,
-        /// Whether the runtime login may exist in Postgres.
-        runtime_login: bool,
+        /// The password that a rotation is putting in place.
+        next_password: Secret,
+        /// When it was dumped because it was about to be deleted.
+        last_dump_at: String,
+    }
+}
+
+impl Releasable for DatabaseKind {
+    fn restart_name(&self, address: &Address, _: &Record) -> Option<String> {
+        Some(format!("databases.{}", address.name))
+    }
+
+    fn restarts_only_by_name(&self) -> bool {
+        true
+    }
+
+    fn renewal_warning(&self, _: bool) -> Option<&'static str> {
+        Some(ONE_PASSWORD)
     }
 }
 
@@ -121,20 +193,25 @@ kind! {
         keep_days: u32,
         /// It cannot be declared. A plan shows a schedule that was turned off as drift.
         enabled: bool,
+        /// The files do not ask for it, so any schedule that the database has will do.
+        is_default: bool = "default" => [Uncompared],
     }
     notes {
         /// A schedule names its storage by a number that no storage shows, so the pair is noted after a write.
         storage_uuid: String,
         storage_number: u64,
+        /// The paths of the dumps that restores took first, newest last.
+        safety_dumps: Vec<String>,
     }
 }
 
 pub fn outputs(cx: &mut Cx<'_, '_>, key: &str, database: &Database) {
     let address = cx.address(&DATABASE, key);
-    let runtime = database.runtime_role.then(|| address.output(DATABASE.runtime_url));
-    for internal in [address.output(DATABASE.url), address.output(DATABASE.host)].into_iter().chain(runtime) {
+    let runtime = database.runtime_role.then(|| ("runtime_url", cx.address(&LOGIN, key).output(LOGIN.url)));
+    let own = [("url", address.output(DATABASE.url)), ("host", address.output(DATABASE.host))];
+    for (name, internal) in own.into_iter().chain(runtime) {
         let reach = reach(cx, database.server.as_ref());
-        cx.define_within(format!("databases.{key}.{}", internal.output), internal, reach);
+        cx.define_within(format!("databases.{key}.{name}"), internal, reach);
     }
     for output in [
         address.output(DATABASE.port),
@@ -155,17 +232,38 @@ pub fn resources(cx: &mut Cx<'_, '_>, key: &str, database: &Entry<Database>) {
     let resource = with_limits(resource, database.limits.as_ref())
         .field(DATABASE.engine, database.engine.as_str())
         .field(DATABASE.image, image)
-        .field(DATABASE.runtime_role, database.runtime_role.then_some(true));
-    cx.add(resource);
-    if let Some(backup) = &database.backup {
-        let resource = owner
-            .part(BACKUP.database, ".backup", &backup.span, str::to_owned)
-            .field(BACKUP.schedule, backup.schedule.to_string())
-            .field(BACKUP.storage, backup.storage.as_ref().map(|name| name.value.clone()))
-            .field(
-                BACKUP.keep_days,
-                backup.keep_days.as_ref().map(|days| days.value).filter(|days| *days > 0),
-            );
-        cx.add(resource);
+        .optional(DATABASE.stopped, cx.scope.is_archived().then_some(true));
+    // Its last backup needs its schedule, and a new login needs it to run.
+    let mut parts = Vec::new();
+    if database.runtime_role {
+        let login = owner.part(LOGIN.database, ".runtime_role", &database.span, str::to_owned);
+        let caution = Some(ONE_PASSWORD.to_owned());
+        parts.push(Resource {
+            caution,
+            ..login.field(IN_PROJECT.project, resource.get(IN_PROJECT.project).cloned()).untyped()
+        });
     }
+    parts.extend(database.is_backed_up().then(|| backup(&owner, database).untyped()));
+    if cx.scope.is_archived() {
+        let stop = owner.deployment(&[], None).after(parts.iter().map(|part| part.address.clone()));
+        // The last backup waits for all that has used the database to leave or stop.
+        let overrides = vec![owner.address.clone(), cx.address(&LOGIN, key).into()];
+        cx.add(Resource { overrides, ..stop });
+    }
+    parts.into_iter().for_each(|part| cx.add(part));
+    cx.add(resource);
+}
+
+fn backup(owner: &Parent, database: &Entry<Database>) -> Resource<BackupKind> {
+    let declared = database.declared_backup();
+    let span = declared.map_or(&database.span, |backup| &backup.span);
+    let schedule =
+        declared.and_then(|backup| backup.schedule.as_ref()).map_or(USUAL_SCHEDULE, |it| it.as_str());
+    let days = declared.map_or(Some(USUAL_DAYS), |backup| backup.keep_days.as_deref().copied());
+    owner
+        .part(BACKUP.database, ".backup", span, str::to_owned)
+        .field(BACKUP.schedule, schedule)
+        .field(BACKUP.storage, declared.and_then(|backup| backup.storage.as_deref().cloned()))
+        .field(BACKUP.keep_days, days.filter(|days| *days > 0))
+        .optional(BACKUP.is_default, declared.is_none().then_some(true))
 }

@@ -10,10 +10,11 @@ use crate::model::{
 };
 
 kind! {
-    /// Its name starts with `apps.` or `services.`, which says what `owner` is the id of.
+    /// Its name starts with `apps.`, `services.` or `databases.`, which says what `owner` is the id of. A database
+    /// has one only while it is archived.
     pub const DEPLOYMENT: DeploymentKind = "coolify.deployment" {
         docs: Docs {
-            summary: "An app or a service, running and healthy with all that is declared for it",
+            summary: "An app or a service, running and healthy with all that is declared for it; or stopped",
             example: "apps.web",
             permissions: "`read`, `read:sensitive`, `deploy`",
         },
@@ -25,6 +26,7 @@ kind! {
         owner: String => [Locates],
         /// It is set where each container of an app takes the same name.
         one_name: bool = "consistent_container_name" => [Inert],
+        stopped: bool => [Stops],
     }
     outputs {
         /// Only an app's deployment has outputs: Coolify's id for it, and one of the other two.
@@ -35,12 +37,14 @@ kind! {
     notes {
         /// No container of the app runs under an earlier name.
         alone: bool,
+        /// The archived database has had its last backup.
+        dumped: bool,
     }
 }
 
 impl Releasable for DeploymentKind {
     fn restart_name(&self, address: &Address, _: &Record) -> Option<String> {
-        Some(address.name.clone())
+        Some(address.name.clone()).filter(|name| !name.starts_with("databases."))
     }
 
     fn commit(&self, record: &Record) -> Option<String> {
@@ -59,6 +63,7 @@ pub struct Parent {
     pub section: &'static str,
     pub former: Option<String>,
     span: Span,
+    stopped: Option<bool>,
 }
 
 impl Parent {
@@ -84,6 +89,7 @@ impl Parent {
         self.part(DEPLOYMENT.owner, "", &self.span, |key| format!("{}.{key}", self.section))
             .fed_by(feeders.iter().chain([&self.address]).cloned())
             .optional(WAY_IN.behind, behind)
+            .optional(DEPLOYMENT.stopped, self.stopped)
     }
 }
 
@@ -110,6 +116,12 @@ pub fn placed<K: Placed, T>(
         .after([project.clone()]);
     let resource = networks::join(cx, resource, &name, &project, server);
     let former = entry.former();
-    let owner = Parent { address: resource.address.clone(), section, former, span: entry.span.clone() };
+    let owner = Parent {
+        address: resource.address.clone(),
+        section,
+        former,
+        span: entry.span.clone(),
+        stopped: cx.scope.stopped(),
+    };
     (resource, owner)
 }

@@ -1,13 +1,17 @@
-//! Apps, databases and services.
+//! Apps, jobs, databases and services.
 
 mod apps;
 mod checks;
 mod compose;
 mod databases;
 mod deployment;
+mod jobs;
+mod login;
 mod networks;
+mod order;
 mod placement;
 mod ports;
+mod restore;
 mod services;
 mod sites;
 mod spelling;
@@ -22,13 +26,16 @@ pub use self::apps::{
 #[cfg(test)]
 pub use self::compose::Volume as ComposeVolume;
 pub use self::databases::{BACKUP, BackupKind, DATABASE, Database, DatabaseKind};
-pub use self::deployment::{DEPLOYMENT, DeploymentKind, Parent};
+pub use self::deployment::{DEPLOYMENT, DeploymentKind, Parent, deployment_of};
+pub use self::jobs::{JOB, Job, JobKind, JobRun};
+pub use self::login::{LOGIN, LoginKind, separate_logins};
 pub use self::networks::{NETWORK, Network, NetworkKind};
 pub use self::placement::{
     IN_PROJECT, InProject, LIMITED, Limited, Limits, NAMED, Named, ON_SERVER, OnServer, PROJECT, Placed,
     ProjectKind,
 };
 pub use self::ports::Published;
+pub use self::restore::{RESTORE, RestoreKind, is_over};
 pub use self::services::{
     COMPOSE, COMPOSE_WITH_FILES, SCOPE_NETWORK, SERVICE, Service, ServiceKind, USUAL_PROXY_PORTS,
 };
@@ -50,7 +57,10 @@ pub const ALL: &[&Description] = &[
     FILE.description(),
     TASK.description(),
     DATABASE.description(),
+    LOGIN.description(),
     BACKUP.description(),
+    RESTORE.description(),
+    JOB.description(),
     SERVICE.description(),
     DEPLOYMENT.description(),
     VERIFY.description(),
@@ -58,6 +68,7 @@ pub const ALL: &[&Description] = &[
 
 /// The permissions that most kinds need.
 const WRITE: &str = "`read`, `read:sensitive`, `write`";
+const DEPLOY: &str = "`read`, `read:sensitive`, `write`, `deploy`";
 
 records! {
     pub struct Coolify {
@@ -83,6 +94,7 @@ pub fn resources(cx: &mut Cx<'_, '_>) {
     way_in::proxy(cx);
     networks::check(cx);
     scope.apps.iter().for_each(|(key, app)| apps::resources(cx, key, app));
+    scope.jobs.iter().for_each(|(key, job)| jobs::resources(cx, key, job));
     scope.databases.iter().for_each(|(key, database)| databases::resources(cx, key, database));
     scope.services.iter().for_each(|(key, service)| services::resources(cx, key, service));
 }

@@ -1,5 +1,6 @@
 //! The Docker network that an org has on each server.
 
+use super::DEPLOY;
 use super::placement::server_name;
 use crate::declaration::prelude::*;
 use crate::kinds::coolify::{IN_PROJECT, InProject, NAMED, Named, ON_SERVER, OnServer, Placed};
@@ -15,7 +16,7 @@ kind! {
         docs: Docs {
             summary: "An org's Docker network on one server, with the idle container that holds it open",
             example: "server.main",
-            permissions: "`read`, `read:sensitive`, `write`, `deploy`",
+            permissions: DEPLOY,
         },
     }
     shares NAMED: Named { name => [Locates, Uncompared], }
@@ -73,6 +74,7 @@ pub fn join<K: Placed>(
 fn uses_only_server(cx: &Cx<'_, '_>) -> bool {
     let scope = cx.scope;
     let mut servers = (scope.apps.values().map(|app| &app.server))
+        .chain(scope.jobs.values().filter(|job| job.app.is_none()).map(|job| &job.server))
         .chain(scope.databases.values().map(|database| &database.server))
         .chain(scope.services.values().map(|service| &service.server));
     server_name(cx, None).is_none() && servers.any(Option::is_none)

@@ -5,6 +5,7 @@ use serde_json::Value as Json;
 use super::checks::around_access;
 use super::compose::{self, Compose};
 use super::deployment::placed;
+use super::order::predecessors;
 use super::placement::server_name;
 use super::stores::Stores;
 use super::way_in::{self, domains};
@@ -27,6 +28,8 @@ records! {
         /// Variables for the compose file.
         #[schemars(extend("type" = ["object", "array"]))]
         pub env: BTreeMap<String, Text> where EnvName,
+        /// What must work before the service is changed or deployed, such as `jobs.migrate`.
+        pub after: Vec<Located<String>>,
         /// Puts Cloudflare Access in front of every host.
         pub access: Option<Access>,
         /// The name of a Coolify server, if not the default one.
@@ -151,11 +154,13 @@ pub fn outputs(cx: &mut Cx<'_, '_>, key: &str, service: &Service) {
 
 pub fn resources<'a>(cx: &mut Cx<'_, 'a>, key: &'a str, service: &'a Entry<Service>) {
     let server = service.server.as_ref();
-    let (mut resource, owner) = placed(cx, &SERVICE, "services", key, service, server);
+    let (resource, owner) = placed(cx, &SERVICE, "services", key, service, server);
+    let mut resource = resource.after(predecessors(cx, &service.after));
     let mut url = None;
     for (container, served) in &service.hosts {
-        let sites = cx.sites_of(Target::Service { key, container });
-        url = url.or_else(|| sites.first().map(Site::url));
+        let target = Target::Service { key, container };
+        url = url.or_else(|| cx.sites_of(target).first().map(Site::url));
+        let sites = cx.served_sites(target);
         let port = served.port.as_ref().map(|port| port.value);
         resource = resource.field(SERVICE.hosts.at(container), domains(cx, &sites, port, server));
         resource = way_in::fields(cx, resource, &sites);
@@ -178,5 +183,5 @@ pub fn resources<'a>(cx: &mut Cx<'_, 'a>, key: &'a str, service: &'a Entry<Servi
     }
     let caution = Some("a service's containers stop first, so it is down until the new ones run".to_owned());
     let deployment = owner.deployment(&feeders, behind);
-    cx.add(Resource { caution, ..deployment });
+    cx.add(Resource { caution: caution.filter(|_| cx.scope.stopped().is_none()), ..deployment });
 }

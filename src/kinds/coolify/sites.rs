@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::deployment::deployment_of;
-use crate::declaration::{Host, Located, Reference, Text};
+use crate::declaration::{Host, HostName, Located, Reference, Text};
 use crate::kinds::coolify::{APP, SERVICE, WAY_IN};
 use crate::kinds::expand::{Backend, Cx, Site, Target};
 use crate::model::Address;
@@ -13,6 +13,7 @@ pub fn sites(cx: &mut Cx<'_, '_>) {
     for (key, app) in &scope.apps {
         let backend = backend(cx, cx.address(&APP, key).into(), "apps", &app.env);
         claim(cx, &app.hosts, Target::App(key), &backend, app.access.is_some());
+        app.redirect_from.iter().for_each(|host| claim_earlier(cx, key, host));
     }
     for (key, service) in &scope.services {
         let backend = backend(cx, cx.address(&SERVICE, key).into(), "services", &service.env);
@@ -49,5 +50,18 @@ fn claim<'a>(
                 ..site
             });
         }
+    }
+}
+
+/// After a rename, the earlier host is in a part of the platform's domain that is no longer the org's.
+fn claim_earlier<'a>(cx: &mut Cx<'_, 'a>, app: &'a str, host: &Located<Host>) {
+    let site = |name| Site::new(&cx.scope.name, name, Target::Redirect(app), &host.span);
+    let is_shared = |name: &String| cx.home.domain.iter().any(|domain| site(name.clone()).is_in(domain));
+    let name = match &host.name {
+        HostName::Full(name) if is_shared(name) => Some(name.clone()),
+        name => cx.full_name(name, &host.span),
+    };
+    if let Some(name) = name {
+        cx.claim_site(Site::new(&cx.scope.name, name, Target::Redirect(app), &host.span));
     }
 }

@@ -96,7 +96,7 @@ pub fn from_file(
     address
 }
 
-fn check(cx: &mut Cx<'_, '_>, name: &str, text: &Text, value: &Expr, is_for_build: bool) {
+pub fn check(cx: &mut Cx<'_, '_>, name: &str, text: &Text, value: &Expr, is_for_build: bool) {
     // Whatever is still to come stands in as a letter.
     let Ok(value) = value.eval(&|_| Ok(Value::plain("x"))) else { return };
     if let Err(block) = spelt(name, &value.expose_text(), is_for_build) {

@@ -35,6 +35,11 @@ impl<'a> Cx<'_, 'a> {
         self.sites().into_iter().filter(|site| site.target == target).collect()
     }
 
+    /// An archived org keeps its claim to its sites, and serves none of them.
+    pub fn served_sites(&self, target: Target<'_>) -> Vec<Site<'a>> {
+        if self.scope.is_archived() { Vec::new() } else { self.sites_of(target) }
+    }
+
     /// The sites on `host`, of the current scope or of the platform.
     pub fn sites_on(&self, host: &str) -> Vec<Site<'a>> {
         let on_host = |scope: &Scope| -> Vec<Site<'a>> {
@@ -68,11 +73,11 @@ impl<'a> Cx<'_, 'a> {
         if self.scope.is_broken("domain") || own.is_none() && self.home.is_broken("domain") {
             return None;
         }
-        let slug = &self.scope.name;
+        let slug = self.scope.label();
         let (message, hint) = match (name, own, shared) {
             (HostName::Apex, ..) if self.scope.host.is_some() => return self.scope.host.clone(),
             (HostName::Label(label), Some(own), _) => return Some(format!("{label}.{}", **own)),
-            (HostName::Label(label), None, Some(shared)) if slug.as_str().len() + label.len() < 63 => {
+            (HostName::Label(label), None, Some(shared)) if slug.len() + label.len() < 63 => {
                 return Some(format!("{slug}-{label}.{}", **shared));
             }
             (HostName::Label(label), None, Some(_)) => {
@@ -90,7 +95,7 @@ impl<'a> Cx<'_, 'a> {
                 "use `@`, one label, or a name inside it".to_owned(),
             ),
             (HostName::Full(full), None, Some(_)) => (
-                format!("`{full}` is not a host that `{slug}` can have"),
+                format!("`{full}` is not a host that `{}` can have", self.scope.name),
                 "use `@` or one label, or give the org a `domain` that holds it".to_owned(),
             ),
             (_, None, None) | (HostName::Apex, ..) => {
@@ -101,9 +106,9 @@ impl<'a> Cx<'_, 'a> {
         None
     }
 
-    /// Whether `host` is in the part of the platform's domain that bears this scope's slug.
+    /// Whether `host` is in the part of the platform's domain that bears this scope's label.
     pub fn is_in_platform_domain(&self, host: &str) -> bool {
-        let slug = self.scope.name.as_str();
+        let slug = self.scope.label();
         let below = self
             .home
             .domain

@@ -17,10 +17,10 @@ pub enum Reach {
     Server(Option<String>),
 }
 
-/// An app, service, Worker or stack: something that is given values and keys of its own.
+/// An app, job, service, Worker or stack: something that is given values and keys of its own.
 #[derive(Debug, Clone)]
 pub struct Consumer {
-    /// `apps`, `services`, `workers` or `stacks`.
+    /// `apps`, `jobs`, `services`, `workers` or `stacks`.
     pub section: &'static str,
     pub key: String,
     pub renamed_from: Option<String>,

@@ -158,11 +158,10 @@ impl Cx<'_, '_> {
     fn exports(&mut self, name: &str) -> Expr {
         self.all.reads_exports = true;
         let path = format!("exports.{name}");
-        let orgs = self
-            .all
-            .outputs
-            .iter()
-            .filter(|(org, _)| !org.is_platform() && !self.all.inputs.absent.contains(org));
+        let is_archived = |org| self.all.inputs.project.scopes.get(org).is_some_and(Scope::is_archived);
+        let orgs = self.all.outputs.iter().filter(|(org, _)| {
+            !org.is_platform() && !self.all.inputs.absent.contains(org) && !is_archived(org)
+        });
         Expr::Map(
             orgs.filter_map(|(org, outputs)| Some((org.to_string(), outputs.get(&path)?.expr.clone())))
                 .collect(),

@@ -35,8 +35,13 @@ pub struct Backend {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Target<'a> {
     App(&'a str),
-    Service { key: &'a str, container: &'a str },
+    Service {
+        key: &'a str,
+        container: &'a str,
+    },
     Login,
+    /// An earlier host of this app, which leads to its first one.
+    Redirect(&'a str),
 }
 
 impl<'a> Site<'a> {
@@ -84,6 +89,7 @@ impl<'a> Site<'a> {
         match self.target {
             Target::App(key) => format!("apps.{key}.hosts"),
             Target::Service { key, container } => format!("services.{key}.hosts.{container}"),
+            Target::Redirect(key) => format!("apps.{key}.redirect_from"),
             Target::Login => "auth.login.host".to_owned(),
         }
     }

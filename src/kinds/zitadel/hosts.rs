@@ -17,7 +17,7 @@ fn sign_in_host(cx: &Cx<'_, '_>) -> Option<String> {
 }
 
 fn login_host(cx: &mut Cx<'_, '_>, declared: &Located<LoginHost>) -> Option<String> {
-    let shared = cx.home.domain.as_ref().map(|domain| format!("{}-auth.{}", cx.scope.name, **domain));
+    let shared = cx.home.domain.as_ref().map(|domain| format!("{}-auth.{}", cx.scope.label(), **domain));
     match &declared.value {
         LoginHost::None => None,
         // Pinning exists so that the host outlives the move to a domain of the org's own.

@@ -30,7 +30,11 @@ kind! {
         writes: Writes::UNIQUE,
     }
     shares MARKED: Marked {}
-    fields { title: String => [Locates], }
+    fields {
+        title: String => [Locates],
+        /// It is set while the org is suspended or archived.
+        inactive: bool,
+    }
 }
 
 kind! {
@@ -141,7 +145,8 @@ impl Tenant<'_, '_, '_> {
             }
             label => drop(self.cx.claim("title's ZITADEL domain", &label, span)),
         }
-        self.add(self.resource(&ORG, name, declared, span).field(ORG.title, title))
+        let org = self.resource(&ORG, name, declared, span).field(ORG.title, title);
+        self.add(org.optional(ORG.inactive, self.cx.scope.stopped()))
     }
 
     /// What is not given follows `login`. Every organization has a policy, because the instance's lets

@@ -261,7 +261,11 @@ impl Tenant<'_, '_, '_> {
         in_org.iter().for_each(|role| self.check_exists(role, "ORG_"));
         let mut rights = Vec::new();
         let org = self.org.id();
-        let in_org: BTreeSet<&str> = in_org.iter().map(|role| role.as_str()).chain(always).collect();
+        let mut in_org: BTreeSet<&str> = in_org.iter().map(|role| role.as_str()).chain(always).collect();
+        // Whoever has that role could activate the organization again.
+        if self.cx.scope.stopped().is_some() && in_org.remove(ORG_OWNER) {
+            in_org.insert(USER_MANAGER);
+        }
         if let Some(roles) = list(in_org) {
             let seat = assignment(&ADMINISTRATOR, ADMINISTRATOR.user, user, "roles")
                 .field(ADMINISTRATOR.roles, roles);

@@ -25,6 +25,7 @@ use std::sync::Arc;
 
 pub use client::Client;
 pub use doctor::examine;
+pub use tunnel::status as tunnel_status;
 
 use crate::model::{Driver, Mark, Owner, Probe, Room};
 

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -12,9 +14,10 @@ use super::client::Client;
 use crate::http::escape;
 use crate::kinds::cloudflare::{TUNNEL, TunnelKind};
 use crate::model::{
-    Block, Claim, Condition, Error, Memo, Object, Observation, Op, Outputs, Probe, RemoteId, Single, Value,
-    Values, Write, Written,
+    Block, Claim, Condition, Error, Memo, Object, Observation, Op, Outputs, Probe, RemoteId, Renewal, Single,
+    Value, Values, Write, Written,
 };
+use crate::providers::Settings;
 
 const EXISTS: u64 = 1013;
 const CONNECTED: u64 = 1022;
@@ -28,6 +31,7 @@ struct Live {
     deleted_at: Option<String>,
     config_src: Option<String>,
     token: Option<String>,
+    status: Option<String>,
 }
 
 impl Listed for Live {
@@ -49,8 +53,17 @@ pub async fn exists(client: &Client, id: &str) -> Result<bool, Error> {
     Ok(live.is_some_and(|live| live.deleted_at.is_none()))
 }
 
-fn outputs(token: String) -> Outputs<TunnelKind> {
-    Values::new().with(TUNNEL.token, Value::secret(token))
+/// Cloudflare's word for the state of the tunnel's connections, such as `healthy` or `down`.
+pub async fn status(settings: &Settings, id: &str) -> Result<String, Error> {
+    let client = Client::new(settings)?;
+    let live: Option<Live> = client.get(&path(&client, id, "")).await?.found(&[])?;
+    let live = live.filter(|live| live.deleted_at.is_none());
+    Ok(live.map_or_else(|| "gone".to_owned(), |live| live.status.unwrap_or_else(|| "unknown".to_owned())))
+}
+
+/// Without an earlier `seed`, the token is the seed too.
+fn outputs(token: Value, seed: Option<&Value>) -> Outputs<TunnelKind> {
+    Values::new().with(TUNNEL.proof_seed, seed.unwrap_or(&token).clone()).with(TUNNEL.token, token)
 }
 
 pub struct Tunnels(pub Arc<Client>);
@@ -64,12 +77,31 @@ impl Tunnels {
         }
         let reply = self.0.get(&path(&self.0, &live.id, "/token")).await?;
         let recorded = probe.record.as_ref().filter(|record| record.id.as_ref() == Some(&object.id));
-        object.outputs = match recorded.and_then(|record| record.outputs.value(TUNNEL.token)) {
+        let token = match recorded.and_then(|record| record.outputs.value(TUNNEL.token)) {
             // A token that may only read is enough for a plan, and is not shown this secret.
-            Some(token) if reply.response.status == 403 => Values::new().with(TUNNEL.token, token.clone()),
-            _ => outputs(reply.result()?),
+            Some(token) if reply.response.status == 403 => token.clone(),
+            _ => Value::secret(reply.result::<String>()?),
         };
+        object.outputs = outputs(token, recorded.and_then(|record| record.outputs.value(TUNNEL.proof_seed)));
         Ok(object)
+    }
+
+    /// A connector that runs stays connected under the old secret, unless its connections are ended.
+    async fn renew(&self, write: &Write<TunnelKind>, renewal: Renewal) -> Result<Written<TunnelKind>, Error> {
+        let (client, id, old) = (&self.0, write.id()?.as_str(), &write.record.outputs);
+        let secret = Value::secret(STANDARD.encode(rand::random::<[u8; 32]>())).expose_text();
+        client.patch(&path(client, id, ""), &json!({"tunnel_secret": secret})).await?.result::<Live>()?;
+        if renewal == Renewal::AfterLeak {
+            client.delete(&path(client, id, "/connections")).await?.deleted(&[])?;
+        }
+        let token_path = path(client, id, "/token");
+        let fetch = || async {
+            let token = client.get(&token_path).await?.found::<String>(&[])?;
+            Ok(token.filter(|token| old.get(TUNNEL.token) != Some(token)))
+        };
+        let token = Value::secret(write.wait_for("the tunnel's new token", PATIENCE, fetch).await?);
+        let seed = old.value(TUNNEL.proof_seed).filter(|_| renewal == Renewal::Routine);
+        Ok(Written { outputs: outputs(token, seed), ..Written::default() })
     }
 
     async fn remove(&self, write: &Write<TunnelKind>) -> Result<(), Error> {
@@ -129,8 +161,9 @@ impl Single for Tunnels {
                         write.wait_for("the tunnel's token", PATIENCE, fetch).await?
                     }
                 };
-                Ok(Written { outputs: outputs(token), ..Written::id(live.id) })
+                Ok(Written { outputs: outputs(Value::secret(token), None), ..Written::id(live.id) })
             }
+            Op::Update(update) if let Some(renewal) = update.renewal => self.renew(write, renewal).await,
             Op::Update(update) => {
                 if !update.changed.is_empty() {
                     let path = path(&self.0, update.live.id.as_str(), "");

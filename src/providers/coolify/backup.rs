@@ -1,19 +1,21 @@
 //! A database's backup schedule.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::client::{Client, Created, LAG, Uuid};
+use super::dumps::Execution;
 use super::instance::{Catalogue, Named};
 use super::resources::Collection::Databases;
 use super::resources::{Row, merged, unless_blocked};
 use crate::kinds::coolify::{BACKUP, BackupKind};
 use crate::model::{
-    Claim, Error, Loss, Memo, Notes, Object, Observation, Op, Probe, Record, RemoteId, Single, Values, Write,
-    Written,
+    Claim, Error, Loss, Memo, Notes, Object, Observation, Op, Phase, Probe, Record, RemoteId, Single, Values,
+    Write, Written,
 };
 
 pub struct Backups(pub Arc<Client>);
@@ -28,18 +30,33 @@ pub struct Schedule {
     s3_storage_id: Option<u64>,
     database_backup_retention_days_locally: Option<u32>,
     database_backup_retention_days_s3: Option<u32>,
+    timeout: Option<u64>,
+    /// A list of databases has only the latest execution, and a database's own list of schedules has all.
+    pub latest_log: Option<Execution>,
+    #[serde(default)]
+    pub executions: Vec<Execution>,
 }
 
 impl Row {
     /// Coolify lists with a database the schedules of every engine's database of the same number.
     pub fn schedules(&self) -> Result<impl Iterator<Item = &Schedule>, Error> {
-        let engine = self.column("database_type", &self.database_type)?.replace('-', "");
+        let engine = self.column("database_type", &self.database_type)?;
         let all = self.column("backup_configs", &self.backup_configs)?;
-        Ok(all.iter().filter(move |each| each.database_type.to_lowercase().ends_with(&engine)))
+        Ok(all.iter().filter(move |each| each.is_of(engine)))
     }
 }
 
 impl Schedule {
+    /// `engine` is a database's own `database_type`.
+    pub fn is_of(&self, engine: &str) -> bool {
+        self.database_type.to_lowercase().ends_with(&engine.replace('-', ""))
+    }
+
+    /// How long Coolify lets one dump take.
+    pub fn limit(&self) -> Duration {
+        Duration::from_secs(self.timeout.unwrap_or(3600))
+    }
+
     /// Coolify deletes older dumps after the next backup. No days, or 0, keeps all.
     fn shortened_by(&self, days: Option<u32>) -> Option<Loss> {
         let days = days?;
@@ -87,6 +104,13 @@ impl Single for Backups {
             observation
                 .objects
                 .push(Object { losses, ..Object::new(schedule_id, Claim::Unmarkable, fields) });
+        }
+        // A database that has a schedule of someone's own needs no default one beside it.
+        let is_begun = probe.record.as_ref().is_some_and(|record| record.phase == Phase::Creating);
+        let has_ours = observation.objects.iter().any(|it| is_begun || probe.recorded_id() == Some(&it.id));
+        if probe.fields.flag(BACKUP.is_default) && !has_ours && database.schedules()?.next().is_some() {
+            let id = RemoteId::new(format!("{id}/own"));
+            return Ok(Observation::of([Object::new(id, Claim::Shared, Values::new())]));
         }
         unless_blocked(observation, self.storage(&probe.fields).await)
     }

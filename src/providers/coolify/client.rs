@@ -6,9 +6,11 @@ use reqwest::header::HeaderMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, de};
 use serde_json::Value as Json;
+use tokio::sync::Semaphore;
 use url::Url;
 
 use super::instance::Instance;
+use super::queue::AT_ONCE;
 use crate::http::{self, Http, Method, Quota, RequestBuilder, Resend, Response};
 use crate::model::{Error, Fault, Owner, Write};
 use crate::providers::{Settings, fault_of};
@@ -26,6 +28,8 @@ pub struct Client {
     headers: HeaderMap,
     sandboxed: bool,
     pub instance: Instance,
+    /// One for each deployment that may be under way.
+    pub slots: Semaphore,
 }
 
 /// One of Coolify's ids. Only characters that are safe in a path are accepted.
@@ -112,6 +116,7 @@ impl Client {
             headers: http::secret_headers(headers)?,
             sandboxed: settings.network.sandbox_url().is_some(),
             instance: Instance::default(),
+            slots: Semaphore::new(AT_ONCE),
         })
     }
 

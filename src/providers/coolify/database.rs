@@ -3,25 +3,28 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use jiff::{SignedDuration, Timestamp};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value as Json, json};
 use url::Url;
 
-use super::client::{Client, Created, Uuid};
-use super::data;
+use super::client::{Client, Created, LAG};
+use super::engine::{Chore, new_password};
+use super::helper::Setting;
 use super::instance::lacks_sensitive;
 use super::resources::Collection::Databases as DATABASES;
 use super::resources::{self, Row, merged, unless_blocked};
-use super::runtime_drop::{self, Removal};
-use super::runtime_role::{self, Role};
+use super::{data, env};
 use crate::kinds::coolify::{DATABASE, DatabaseKind, LIMITED, ON_SERVER};
 use crate::model::{
-    Condition, Error, Image, Memo, Notes, Observation, Op, Outputs, Probe, Single, Update, Value, Values,
-    Write, Written,
+    Cleared, Condition, Error, Fault, Image, Memo, Notes, Observation, Op, Outputs, Probe, Single, Update,
+    Value, Values, Write, Written,
 };
 
 const NEEDS_RESTART: [&str; 3] = [DATABASE.image.name(), LIMITED.memory.name(), LIMITED.cpus.name()];
 const REDIS_USER: &str = "default";
+/// A deletion that is sent again within this time needs no second dump, and its database may be gone at any moment.
+const DUMP_IS_FRESH: SignedDuration = SignedDuration::from_mins(15);
 
 pub struct Databases(pub Arc<Client>);
 
@@ -61,28 +64,12 @@ impl Single for Databases {
                 }
                 harmless = Some(risk.map(|loss| object.losses.extend(loss)));
             }
-            if desired.flag(DATABASE.runtime_role) {
-                let role = runtime_role::observe(client, memo, &row.uuid).await?;
-                observation.warnings.extend(role.warning());
-                role.describe(row, &mut object)?;
-            } else if probe.declared
-                && record.is_some_and(runtime_drop::may_exist)
-                && object.fields.value(DATABASE.engine) == desired.value(DATABASE.engine)
-            {
-                let removal = runtime_drop::observe(client, memo, &row.uuid).await?;
-                observation.outstanding = removal.outstanding(row)?;
-                match removal {
-                    Removal::NotBegun => object.fields.insert(DATABASE.runtime_role, true),
-                    Removal::Awaited(_) => {}
-                    Removal::Done => {
-                        object.condition = Condition::Unfinished("its runtime login has been dropped".into());
-                    }
-                }
-            }
-            if probe.record.as_ref().is_some_and(|record| record.notes.flag(DATABASE.restart_owed)) {
+            if record.is_some_and(|record| record.notes.get(DATABASE.next_password).is_some()) {
+                object.condition = Condition::HalfRenewed;
+            } else if noted(DATABASE.restart_owed) {
                 object.condition =
                     Condition::Unfinished("it has not been restarted since its last change".into());
-            } else if !row.status.is_running() {
+            } else if !row.status.is_running() && !desired.flag(DATABASE.stopped) {
                 object.condition = row.status.condition();
             }
             observation.objects.push(object);
@@ -96,7 +83,7 @@ impl Single for Databases {
         match &write.op {
             Op::Create => self.create(write).await,
             Op::Update(update) => self.update(write, update).await,
-            Op::Delete(_) => self.0.remove(write, DATABASES).await,
+            Op::Delete(_) => self.delete(write).await,
         }
     }
 }
@@ -116,11 +103,8 @@ impl Databases {
         if stand_in.is_some() {
             self.0.patch(&DATABASES.one(&uuid), &settings(&write.fields)).await?;
         }
-        let role = match write.fields.flag(DATABASE.runtime_role) {
-            true => runtime_role::install(&self.0, &uuid, Role::Absent).await?,
-            false => Role::Absent,
-        };
-        self.run(write, &DATABASES.one(&uuid), Start { again: false, first: true }, role, written).await
+        let row = self.0.start(write, &DATABASES.one(&uuid), false).await?;
+        Ok(Written { outputs: outputs(&row)?, ..written })
     }
 
     async fn update(
@@ -130,66 +114,117 @@ impl Databases {
     ) -> Result<Written<DatabaseKind>, Error> {
         let (client, path) = (&self.0, DATABASES.one(&update.live.id));
         let row: Row = client.get_written(write, &path).await?;
-        let again = update.forced
+        let renews = update.renewal.is_some() || write.record.notes.get(DATABASE.next_password).is_some();
+        // Redis reads its password at each start, and keeps none with its data.
+        let is_redis = row.engine()? == "redis";
+        let is_asked = if renews { is_redis } else { update.forced };
+        if is_asked {
+            data::check_restart(client, &Memo::default(), &row, &write.fields).await?;
+        }
+        let again = is_asked
             || write.record.notes.flag(DATABASE.restart_owed)
             || NEEDS_RESTART.iter().any(|field| update.changed.contains(*field));
+        if update.live.losses.iter().any(|loss| update.changed.contains(&loss.field)) {
+            self.dump_to_storage(write, &row).await?;
+        }
         if again {
             let notes = Notes::new().with(DATABASE.restart_owed, true);
             write.checkpoint(Written { notes, ..Written::default() }).await?;
         }
         client.patch(&path, &merged([row.identity(write)?, settings(&write.fields)])).await?;
         let mut written = client.move_home(write, update, &path).await?;
-        written.notes = written.notes.with(DATABASE.restart_owed, false);
-
-        let mut role = Role::Absent;
-        if write.fields.flag(DATABASE.runtime_role) {
-            let memo = Memo::default();
-            runtime_drop::remove_script(client, &memo, &row.uuid).await?;
-            let found = runtime_role::observe(client, &memo, &row.uuid).await?;
-            // A restart would lose the log that shows the script to have run, so that is settled first.
-            role = runtime_role::install(client, &row.uuid, found).await?;
-            written.notes = written.notes.with(DATABASE.runtime_login, true);
-        } else if runtime_drop::may_exist(&write.record) {
-            self.drop_login(write, &row.uuid).await?;
+        written.notes.insert(DATABASE.restart_owed, false);
+        if renews {
+            self.change_password(write, &path, is_redis).await?;
+            written.notes.insert(DATABASE.next_password, Cleared);
         }
-        self.run(write, &path, Start { again, first: update.resumed }, role, written).await
+        // An archived database takes its settings when it is next started.
+        let row = match write.fields.flag(DATABASE.stopped) && row.status.is_stopped() && !update.resumed {
+            true => client.get(&path).await?,
+            false => client.start(write, &path, again).await?,
+        };
+        Ok(Written { outputs: outputs(&row)?, ..written })
     }
 
-    /// Takes the runtime login's removal as far as it can go.
-    async fn drop_login(&self, write: &Write<DatabaseKind>, database: &Uuid) -> Result<(), Error> {
-        let (client, memo) = (&self.0, Memo::default());
-        let removal = runtime_drop::observe(client, &memo, database).await?;
-        let notes = Notes::new().with(DATABASE.runtime_login, !matches!(removal, Removal::Done));
-        write.checkpoint(Written { notes, ..Written::default() }).await?;
-        match removal {
-            Removal::NotBegun => runtime_drop::begin(client, database).await,
-            Removal::Awaited(_) => Ok(()),
-            Removal::Done => runtime_drop::remove_script(client, &memo, database).await,
-        }
-    }
-
-    async fn run(
+    /// The new password is saved first, since neither Coolify nor the database would give it back.
+    async fn change_password(
         &self,
         write: &Write<DatabaseKind>,
         path: &str,
-        start: Start,
-        mut role: Role,
-        mut written: Written<DatabaseKind>,
-    ) -> Result<Written<DatabaseKind>, Error> {
-        let row = self.0.start(write, path, start.again).await?;
-        if start.first {
-            role = runtime_role::await_first_run(&self.0, write, &row.uuid, role).await?;
+        is_redis: bool,
+    ) -> Result<(), Error> {
+        let client = &self.0;
+        let noted = write.record.notes.get(DATABASE.next_password);
+        let password = noted.map_or_else(new_password, Value::secret);
+        let notes = Notes::new().with(DATABASE.next_password, password.clone());
+        write.checkpoint(Written { notes, ..Written::default() }).await?;
+        let password = password.expose_text();
+        if is_redis {
+            let body = json!({ "key": "REDIS_PASSWORD", "value": password });
+            client.patch(&env::path(DATABASES, write.id()?.as_str()), &body).await?;
+        } else {
+            let row = client.start(write, path, false).await?;
+            let setting = Setting::new("NEW_PASSWORD", &password);
+            client.do_chore(write, &row, Chore::Password, setting, "changing the password").await?;
+            let column = format!("{}_password", row.engine()?.replace("mongodb", "mongo_initdb_root"));
+            client.patch(path, &json!({ column: password })).await?;
         }
-        written.outputs = outputs(&row)?;
-        role.offer(&row, &mut written.outputs, &mut written.withheld)?;
-        Ok(written)
+        let shown = || async {
+            let live = outputs(&client.get(path).await?)?;
+            Ok((live.get(DATABASE.password) == Some(&password)).then_some(()))
+        };
+        write.wait_for("Coolify to show the new password", client.patience(LAG), shown).await
     }
-}
 
-struct Start {
-    again: bool,
-    /// The database's data directory is made by this start.
-    first: bool,
+    async fn delete(&self, write: &Write<DatabaseKind>) -> Result<Written<DatabaseKind>, Error> {
+        let (client, id) = (&self.0, write.id()?.as_str());
+        for chore in Chore::ALL {
+            client.clear_helpers(write, &chore.key(id), None).await?;
+        }
+        let dumped_at = write.record.notes.get(DATABASE.last_dump_at).and_then(|at| at.parse().ok());
+        if dumped_at.is_none_or(|at| Timestamp::now().duration_since(at) > DUMP_IS_FRESH)
+            && let Some(row) = client.find::<Row>(&DATABASES.one(id)).await?
+            && self.dump_to_storage(write, &row).await?
+        {
+            let notes = Notes::new().with(DATABASE.last_dump_at, Timestamp::now().to_string());
+            write.checkpoint(Written { notes, ..Written::default() }).await?;
+        }
+        client.remove(write, DATABASES).await
+    }
+
+    /// Makes sure that a database with a storage has all of its data there, and says whether it has one.
+    async fn dump_to_storage(&self, write: &Write<DatabaseKind>, row: &Row) -> Result<bool, Error> {
+        let client = &self.0;
+        if !client.schedules_of(row).await?.iter().any(|schedule| schedule.save_s3) {
+            return Ok(false);
+        }
+        let is_archived = write.record.fields.flag(DATABASE.stopped) && row.status.is_stopped();
+        let dump = async {
+            let last = client.dumps_of(row, None).await?.into_iter().next();
+            if let Some(last) = last.filter(|last| is_archived && last.in_storage) {
+                return Ok(last);
+            }
+            client.start(write, &DATABASES.one(&row.uuid), false).await?;
+            client.dump(row.uuid.as_str(), None, Some(&*write.journal)).await
+        };
+        let dump = dump.await.map_err(|error| match error.fault {
+            Fault::Failed | Fault::Blocked => Error::of(
+                Fault::Refused,
+                format!("nothing was lost, since {}", error.message),
+            )
+            .hint(
+                "mend that; or, to go on with no last dump, turn off S3 in the database's backup in Coolify",
+            ),
+            _ => error,
+        })?;
+        // Coolify forgets a database's dumps with the database, so this is the only word of where it is.
+        tracing::warn!(
+            "the last dump of {} is {} in its storage",
+            write.address,
+            dump.file.unwrap_or_default()
+        );
+        Ok(true)
+    }
 }
 
 fn settings(fields: &Values<DatabaseKind>) -> Json {
@@ -218,7 +253,7 @@ fn with_password_in_place(mut url: Url, image: &str) -> Result<Url, Error> {
 }
 
 /// The URL is the one place where every engine shows its login.
-fn outputs(row: &Row) -> Result<Outputs<DatabaseKind>, Error> {
+pub fn outputs(row: &Row) -> Result<Outputs<DatabaseKind>, Error> {
     let mut url = url(row)?;
     let mut text = row.internal_db_url.clone();
     let is_redis = matches!(url.scheme(), "redis" | "rediss");

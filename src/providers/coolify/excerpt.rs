@@ -1,4 +1,4 @@
-//! The end of a deployment's log, fit to be shown.
+//! Logs, fit to be shown.
 
 use std::cmp::Reverse;
 
@@ -18,12 +18,29 @@ struct Entry {
     hidden: Option<bool>,
 }
 
-/// Masks the value of every variable, since one set by hand may be a secret that orgform never held.
-/// Lines are cut only afterwards, so that no secret is cut beyond recognition.
-pub fn end_of(log: &str, variables: &[Variable]) -> Option<String> {
+/// A deployment's log as Coolify's dashboard shows it.
+pub fn of_deployment(log: &str) -> Option<String> {
     let entries: Vec<Entry> = serde_json::from_str(log).ok()?;
     let shown =
         entries.into_iter().filter(|entry| entry.hidden != Some(true)).filter_map(|entry| entry.output);
+    Some(Vec::from_iter(shown).join("\n"))
+}
+
+pub fn end_of(log: &str, variables: &[Variable]) -> Option<String> {
+    let lines = Vec::from_iter(last_lines(&masked(&of_deployment(log)?, variables)));
+    (!lines.is_empty()).then(|| lines.join("\n"))
+}
+
+/// Lines are cut only after known secrets are masked, so that none is cut beyond recognition.
+pub fn last_lines(text: &str) -> impl Iterator<Item = String> + use<> {
+    let printable = |line: &str| line.chars().filter(|c| !c.is_control()).take(WIDTH).collect::<String>();
+    let text = redact::scrub(text);
+    let lines = text.lines().rev().filter(|line| !line.trim().is_empty()).take(LINES).map(printable);
+    Vec::from_iter(lines).into_iter().rev()
+}
+
+/// Masks the value of every variable, since one set by hand may be a secret that orgform never held.
+pub fn masked(text: &str, variables: &[Variable]) -> String {
     let (mut values, mut assignments) = (Secrets::default(), Vec::new());
     for variable in variables {
         let (key, value) = (&variable.key, variable.value.as_deref().unwrap_or_default());
@@ -36,11 +53,5 @@ pub fn end_of(log: &str, variables: &[Variable]) -> Option<String> {
         }
     }
     assignments.sort_by_key(|(assignment, _)| Reverse(assignment.len()));
-    let text = redact::scrub(&shown.collect::<Vec<_>>().join("\n"));
-    let text = values.scrub(&assignments.iter().fold(text, |text, (from, to)| text.replace(from, to)));
-    let printable = |line: &str| line.chars().filter(|c| !c.is_control()).take(WIDTH).collect::<String>();
-    let mut lines: Vec<_> =
-        text.lines().rev().filter(|line| !line.trim().is_empty()).take(LINES).map(printable).collect();
-    lines.reverse();
-    (!lines.is_empty()).then(|| lines.join("\n"))
+    values.scrub(&assignments.iter().fold(redact::scrub(text), |text, (from, to)| text.replace(from, to)))
 }

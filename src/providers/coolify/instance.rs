@@ -67,7 +67,7 @@ impl Server {
         Err(Block::new(reason, "give the org `network: shared`, or another server"))
     }
 
-    fn has(&self, setting: &str) -> bool {
+    pub fn has(&self, setting: &str) -> bool {
         self.settings.as_ref().and_then(|settings| settings.get(setting)) == Some(&Json::Bool(true))
     }
 }

@@ -10,18 +10,26 @@ mod deletion;
 mod deployment;
 mod doctor;
 mod domains;
+mod dumps;
+mod engine;
 mod env;
 mod excerpt;
 mod file;
+mod helper;
 pub(super) mod import;
 mod instance;
+mod job;
 mod labels;
+mod login;
+mod logs;
 mod network;
+mod operations;
+mod power;
 mod project;
 mod proxy;
+mod queue;
 mod resources;
-mod runtime_drop;
-mod runtime_role;
+mod restore;
 mod service;
 mod source;
 mod storages;
@@ -34,6 +42,9 @@ use std::sync::Arc;
 
 pub use client::Client;
 pub use doctor::examine;
+pub use dumps::{Dump, DumpState};
+pub use logs::LogSource;
+pub use operations::{Containers, Operations};
 
 use crate::http::Network;
 use crate::model::Driver;
@@ -51,7 +62,10 @@ pub fn drivers(client: Arc<Client>, network: &Network) -> Vec<Box<dyn Driver>> {
         Box::new(database::Databases(client.clone())),
         Box::new(backup::Backups(client.clone())),
         Box::new(service::Services(client.clone())),
-        Box::new(deployment::Deployments::new(client)),
+        Box::new(login::Logins(client.clone())),
+        Box::new(restore::Restores(client.clone())),
+        Box::new(job::Jobs(client.clone())),
+        Box::new(deployment::Deployments(client)),
         Box::new(verify::Verifications::new(network)),
     ]
 }

@@ -1,9 +1,8 @@
-//! What applications, databases and services have in common: being found, placed, started and deleted.
+//! What applications, databases and services have in common: being found and placed.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -22,8 +21,6 @@ use crate::model::{
 };
 
 const DESCRIPTION: usize = 255;
-/// A first start pulls images.
-const START: Duration = Duration::from_secs(10 * 60);
 /// Coolify looks at its containers once a minute.
 pub const STATUS_LAG: Duration = Duration::from_secs(150);
 
@@ -36,9 +33,13 @@ pub enum Collection {
 }
 
 impl Collection {
-    /// Of the app or service that a variable or a deployment belongs to.
+    /// Of the app, service or database that a variable or a deployment belongs to.
     pub fn owning(address: &Address) -> Self {
-        if address.name.starts_with("services.") { Self::Services } else { Self::Applications }
+        match address.name.split('.').next() {
+            Some("services") => Self::Services,
+            Some("databases") => Self::Databases,
+            _ => Self::Applications,
+        }
     }
 
     pub fn path(self) -> &'static str {
@@ -72,6 +73,8 @@ pub struct Row {
     pub image: Option<String>,
     pub internal_db_url: Option<String>,
     pub mongo_initdb_database: Option<String>,
+    pub mysql_root_password: Option<String>,
+    pub mariadb_root_password: Option<String>,
     pub backup_configs: Option<Vec<Schedule>>,
     pub docker_compose_raw: Option<String>,
 }
@@ -92,7 +95,7 @@ struct Host {
 pub struct Status(Option<String>);
 
 impl Status {
-    fn text(&self) -> &str {
+    pub fn text(&self) -> &str {
         self.0.as_deref().unwrap_or("unknown")
     }
 
@@ -156,6 +159,10 @@ impl Inventory {
     fn matching(&self, keys: impl IntoIterator<Item = Key>) -> Vec<&Row> {
         let found: BTreeSet<_> = keys.into_iter().filter_map(|key| self.index.get(&key)).flatten().collect();
         found.into_iter().filter_map(|at| self.rows.get(*at)).collect()
+    }
+
+    pub fn rows(&self) -> &[Row] {
+        &self.rows
     }
 
     pub fn get(&self, id: &str) -> Option<&Row> {
@@ -222,7 +229,11 @@ impl Row {
             .is_none_or(|host| host.uuid == server.named.uuid)
     }
 
-    fn server<'a>(&self, servers: &'a [Server]) -> Option<&'a Server> {
+    pub fn host(&self) -> Result<&Uuid, Error> {
+        Ok(&self.column("destination.server", &self.column("destination", &self.destination)?.server)?.uuid)
+    }
+
+    pub fn server<'a>(&self, servers: &'a [Server]) -> Option<&'a Server> {
         let host = self.destination.as_ref()?.server.as_ref()?;
         servers.iter().find(|server| server.named.uuid == host.uuid)
     }
@@ -418,40 +429,6 @@ impl Client {
         Ok(Written {
             notes: Notes::new().with(IN_PROJECT.place, place(project, environment.id)),
             ..Written::default()
-        })
-    }
-
-    /// Starts a database or a service, or with `again` restarts one that runs, and waits until it is healthy.
-    pub async fn start(&self, write: &Write<impl Owner>, path: &str, again: bool) -> Result<Row, Error> {
-        let row: Row = self.get_written(write, path).await?;
-        if let Some(server) = row.server(self.servers().await?) {
-            server.usable()?;
-        }
-        // A restart is one request, so that no crash of ours can leave the resource stopped.
-        let restarts = again && !row.status.is_stopped();
-        if restarts || row.status.is_stopped() {
-            let action = if restarts { "restart" } else { "start" };
-            let reply = self.send(Method::POST, &format!("{path}/{action}"), None, Resend::Never).await?;
-            match reply.says("already running") {
-                true if again => return Err(reply.refusal().with_fault(Fault::Unknown)),
-                true => {}
-                false => reply.success()?,
-            }
-            write.journal.note(if restarts { "restarting" } else { "starting" });
-        }
-        // A restart has no handle, and until it begins the status is that of the old containers.
-        let (asked, went_down) = (Instant::now(), AtomicBool::new(!restarts));
-        let missed_after = self.patience(STATUS_LAG) / 2;
-        let healthy = || async {
-            let row: Row = self.get(path).await?;
-            went_down.fetch_or(!row.status.is_running(), Ordering::Relaxed);
-            let is_new = went_down.load(Ordering::Relaxed) || asked.elapsed() >= missed_after;
-            Ok((is_new && row.status.is_healthy()).then_some(row))
-        };
-        let what = format!("`{}` to be running and healthy", row.name);
-        write.wait_for(&what, self.patience(START), healthy).await.map_err(|error| match error.fault {
-            Fault::Failed => error.hint("look at its logs in Coolify, then apply again"),
-            _ => error,
         })
     }
 }

@@ -65,6 +65,10 @@ pub async fn holding(client: &Client, name: &str, container: &Uuid) -> Result<Op
 }
 
 impl Service {
+    pub fn container_names(&self) -> Vec<String> {
+        self.applications.iter().chain(&self.databases).map(|container| container.name.clone()).collect()
+    }
+
     pub fn compose(&self) -> &str {
         self.row.docker_compose_raw.as_deref().unwrap_or_default()
     }

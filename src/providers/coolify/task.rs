@@ -26,7 +26,7 @@ pub struct Task {
     pub command: String,
     pub frequency: String,
     pub enabled: bool,
-    timeout: Option<u64>,
+    pub timeout: Option<u64>,
 }
 
 pub fn path(app: &str) -> String {
@@ -74,7 +74,7 @@ impl Single for Tasks {
             "name": format!("{} {}", fields.need(TASK.name)?, write.mark.text(MARK)),
             "command": fields.get(TASK.command),
             "frequency": fields.get(TASK.schedule),
-            "enabled": true,
+            "enabled": !fields.has(TASK.enabled),
         });
         let is_reset = matches!(&write.op, Op::Update(update) if update.changes(TASK.timeout));
         if let Some(timeout) = fields.get(TASK.timeout).or(is_reset.then_some(USUAL_TIMEOUT)) {

@@ -13,6 +13,8 @@ use crate::redact::excerpt;
 /// whose ids are not known.
 const UNCHANGED: &[&str] = &[
     "org-4vsdf",
+    "event-dbs2g",
+    "event-bfnrh",
     "command-2m8vx",
     "command-1m88i",
     "org-5m9vdd",

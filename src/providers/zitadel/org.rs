@@ -14,7 +14,7 @@ use super::listing::{List, Style};
 use super::metadata::ORGANIZATION;
 use crate::kinds::zitadel::{ORG, OrgKind, domain_label};
 use crate::model::{
-    Error, Fault, Memo, Observation, Op, Probe, RemoteId, Single, Update, Values, Write, Written,
+    Error, Fault, Memo, Observation, Op, Probe, Record, RemoteId, Single, Update, Values, Write, Written,
 };
 
 const LIST: List = List {
@@ -78,12 +78,20 @@ impl Directory {
         let found: BTreeMap<&String, &Org> =
             known_ids(probe).chain(namesake).filter_map(|id| self.by_id.get_key_value(&id)).collect();
         let mut seen = Observation::default();
+        // An organization that a person has deactivated is left so.
+        let was_stopped = |record: &Record<OrgKind>| {
+            record.fields.has(ORG.inactive) || record.unsure.contains(ORG.inactive.name())
+        };
+        let is_managed = probe.fields.has(ORG.inactive) || probe.record.as_ref().is_some_and(was_stopped);
         for org in found.values() {
-            let fields = Values::new().with(ORG.title, org.name.as_str());
+            let is_inactive = org.state == "ORGANIZATION_STATE_INACTIVE";
+            let fields = Values::new()
+                .with(ORG.title, org.name.as_str())
+                .with(ORG.inactive, (is_inactive && is_managed).then_some(true));
             seen.objects.push(ORGANIZATION.object(api, probe, &org.id, fields).await?);
-        }
-        if found.values().any(|org| org.state == "ORGANIZATION_STATE_INACTIVE") {
-            seen.warnings.push("the organization is deactivated, so nobody can sign in to it".to_owned());
+            if is_inactive && !is_managed {
+                seen.warnings.push("the organization is deactivated, so nobody can sign in to it".to_owned());
+            }
         }
         Ok(seen)
     }
@@ -91,6 +99,11 @@ impl Directory {
 
 async fn rename(api: &Api, id: &str, name: &str) -> Result<(), Error> {
     api.update(ORGS, "UpdateOrganization", &json!({"organizationId": id, "name": name})).await
+}
+
+async fn set_active(api: &Api, id: &str, is_active: bool) -> Result<(), Error> {
+    let method = if is_active { "ActivateOrganization" } else { "DeactivateOrganization" };
+    api.update(ORGS, method, &json!({"organizationId": id})).await
 }
 
 /// The plan lets an organization take the title of another of ours only where that one gets a new title too.
@@ -153,7 +166,11 @@ impl Orgs {
         // Some releases ignore the id that was asked for.
         let Created { organization_id: id } = api.create(ORGS, "AddOrganization", &request).await?;
         write.checkpoint(Written::id(&id)).await?;
-        Ok(Written { notes: ORGANIZATION.mark(api, &id, &write.mark).await?, ..Written::id(&id) })
+        let notes = ORGANIZATION.mark(api, &id, &write.mark).await?;
+        if write.fields.flag(ORG.inactive) {
+            set_active(api, &id, false).await?;
+        }
+        Ok(Written { notes, ..Written::id(&id) })
     }
 
     async fn update(
@@ -173,6 +190,9 @@ impl Orgs {
                 }
                 result => result?,
             }
+        }
+        if update.changes(ORG.inactive) {
+            set_active(api, write.id()?.as_str(), !write.fields.flag(ORG.inactive)).await?;
         }
         Ok(Written { notes, ..Written::default() })
     }

@@ -12,6 +12,7 @@ mod rotation;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use narrow::in_order;
 use rollback::Goal;
 pub use rotation::dependents;
 
@@ -69,7 +70,12 @@ impl Baseline<'_> {
                 let (desired, goal) = self.rotation(request, records, &mut warnings)?;
                 return Ok(CodeQuery { desired: Some(desired), goal, warnings });
             }
-            Purpose::CodeOnly => self.declared_code(request, records, &mut warnings),
+            // What `run` is to do is as the files have it.
+            Purpose::Run => return Ok(CodeQuery { desired: None, goal: Goal::default(), warnings }),
+            Purpose::Restore => {
+                Goal::of(request.force.iter().map(|address| (address.clone(), BTreeMap::new())))
+            }
+            Purpose::CodeOnly => self.declared_code(request, records, &mut warnings)?,
             Purpose::Restart(key) => {
                 request.force = self.restartable(request, records, key.as_deref())?;
                 Goal::of(request.force.iter().map(|address| (address.clone(), BTreeMap::new())))
@@ -107,7 +113,7 @@ impl Baseline<'_> {
                 // The declared image may be the very one that is gone, which must block nothing.
                 request.only.iter_mut().for_each(|only| only.retain(|each| each.kind.role != Role::Lookup));
             }
-            Purpose::Restart(_) | Purpose::Rotate => {}
+            Purpose::Restart(_) | Purpose::Rotate | Purpose::Run | Purpose::Restore => {}
         }
         let lookups = observed.iter().filter(|(address, _)| address.kind.role == Role::Lookup);
         let found =

@@ -7,7 +7,7 @@ use super::releases::has_left;
 use super::rollback::Goal;
 use super::{Baseline, declared_as, recorded_in, warning};
 use crate::model::{
-    Address, Block, Condition, Desired, Error, Expr, Obstacle, Record, Records, Resource, Role, Span,
+    Address, Block, Condition, Desired, Error, Expr, Obstacle, Record, Records, Resource, Role, Rule, Span,
     is_under,
 };
 use crate::plan::{Purpose, Request, Warning, identify};
@@ -20,7 +20,7 @@ impl Baseline<'_> {
         request: &Request,
         records: &Records,
         warnings: &mut Vec<Warning>,
-    ) -> Goal {
+    ) -> Result<Goal, Error> {
         let mut code = Vec::new();
         for resource in self.declared.resources.values() {
             let fields = resource.code_fields();
@@ -32,15 +32,23 @@ impl Baseline<'_> {
                 .find(|at| records.contains_key(at))
             {
                 Some(address) => code.push((address.clone(), fields)),
+                None if resource.address.kind.role == Role::Job && !resource.is_stopped() => {
+                    let scope = &resource.address.scope;
+                    return Err(Error::new(format!(
+                        "`{scope}` has never run {}, which new code may need",
+                        resource.declared
+                    ))
+                    .hint(format!("run `orgform apply {scope}` without --code-only")));
+                }
                 None => {
                     warnings.push(warning(&resource.address, "left out, since it has not been applied yet"))
                 }
             }
         }
-        Goal::of(code)
+        Ok(Goal::of(code))
     }
 
-    /// The deployments and stacks that `key` names, or all of them, with what follows each deployment.
+    /// What `key` names, with what follows each deployment. Without a key that is all but the databases.
     pub(super) fn restartable(
         self,
         request: &Request,
@@ -55,6 +63,17 @@ impl Baseline<'_> {
         let named = |path: &str| key.is_none_or(|key| is_under(path, key) || is_under(&short(path), key));
         let mut chosen: BTreeSet<Address> =
             all.iter().filter(|(path, _)| named(path)).map(|(_, address)| address.clone()).collect();
+        // A database may share its key with the app that uses it, and is restarted only where nothing else is meant.
+        let must_be_named = |address: &Address| address.kind.release.restarts_only_by_name();
+        if key.is_none() || !chosen.iter().all(must_be_named) {
+            chosen.retain(|address| !must_be_named(address));
+        }
+        if let Some(stopped) =
+            chosen.iter().find(|it| records.get(it).is_some_and(|record| it.kind.is_stopped(record)))
+        {
+            return Err(Error::new(format!("{stopped} is stopped, since its org is not active"))
+                .hint("apply `lifecycle: active` to start it"));
+        }
         if chosen.is_empty() {
             let known: Vec<String> = all.keys().map(|path| short(path)).collect();
             let hint = if known.is_empty() {
@@ -63,7 +82,7 @@ impl Baseline<'_> {
                 format!("there is {}", known.join(", "))
             };
             let called = key.map(|key| format!(" called `{key}`")).unwrap_or_default();
-            let message = format!("state holds no app, service or stack with containers{called}");
+            let message = format!("state holds no app, service, database or stack with containers{called}");
             let error = Error::new(message).hint(hint);
             return Err(key.into_iter().fold(error, |error, key| error.suggest(key, &known)));
         }
@@ -91,11 +110,12 @@ impl Baseline<'_> {
         only.extend(followers(records, &only));
         let feeders = only.iter().filter_map(|each| records.get(each)).flat_map(|each| &each.edges.fed_by);
         for (address, record) in only.iter().chain(feeders).filter_map(|each| records.get_key_value(each)) {
-            let keeps_code = matches!(request.purpose, Purpose::Restart(_) | Purpose::Rotate)
-                && record.edges.parent.as_ref().is_some_and(|app| self.runs_its_release(app, records));
+            let keeps_code =
+                matches!(request.purpose, Purpose::Restart(_) | Purpose::Rotate | Purpose::Restore)
+                    && record.edges.parent.as_ref().is_some_and(|app| self.runs_its_release(app, records));
             desired
                 .resources
-                .insert(address.clone(), Resource { keeps_code, ..self.as_recorded(address, record) });
+                .insert(address.clone(), Resource { keeps_code, ..self.as_recorded(address, record, &only) });
         }
         (desired, only)
     }
@@ -121,22 +141,27 @@ impl Baseline<'_> {
             desired.resources.insert(lookup.address.clone(), lookup.clone());
         }
 
-        let places: BTreeMap<&Address, usize> = self.declared.order.iter().zip(0..).collect();
-        desired.order = only.iter().cloned().collect();
-        desired.order.sort_by_cached_key(|address| match (address.kind.role, records.get(address)) {
-            (Role::Lookup, _) => (0, None),
-            // Whatever follows a deployment is fed by it, and by all that feeds it.
-            (Role::Deployment, record) => (2, record.map(|record| record.edges.fed_by.len())),
-            _ => (1, places.get(address).copied()),
-        });
+        desired.order = in_order(&desired, &only);
+        // The edges to lookups are added only once those have been read.
+        desired.order.sort_by_key(|address| address.kind.role != Role::Lookup);
         request.only = Some(only);
         desired
     }
 
-    fn as_recorded(self, address: &Address, record: &Record) -> Resource {
+    fn as_recorded(self, address: &Address, record: &Record, only: &BTreeSet<Address>) -> Resource {
         let declared = declared_as(self.declared, address);
         let name = declared.map_or(&address.name, |declared| &declared.declared);
+        let mut edges = record.edges.clone();
+        // A job that the files put first goes first, even if the last apply did not know of it.
+        edges.after.extend(
+            declared
+                .iter()
+                .flat_map(|it| &it.edges.after)
+                .filter(|it| it.kind.role == Role::Job && only.contains(it))
+                .cloned(),
+        );
         Resource {
+            destroys: declared.and_then(|declared| declared.destroys.clone()),
             fields: record
                 .fields
                 .iter()
@@ -144,7 +169,7 @@ impl Baseline<'_> {
                 .collect(),
             attachments: declared.map(|declared| declared.attachments.clone()).unwrap_or_default(),
             caution: declared.and_then(|declared| declared.caution.clone()),
-            edges: record.edges.clone(),
+            edges,
             holds_data: record.holds_data,
             confined_to: Some(BTreeSet::new()),
             ..Resource::blank(address.clone(), name, &Span::default())
@@ -160,7 +185,11 @@ fn followers(records: &Records, feeders: &BTreeSet<Address>) -> Vec<Address> {
 
 /// Gives each resource its code, and blocks any that would take more than an update in place.
 pub(super) fn aim(desired: &mut Desired, goal: &Goal, records: &Records, observed: &mut Observed) {
-    for (address, code) in goal.code.iter().filter(|(address, _)| address.kind.role == Role::Object) {
+    let is_aimed = |(address, code): &(&Address, &BTreeMap<String, Expr>)| match address.kind.role {
+        Role::Job => code.keys().any(|field| address.kind.field_is(Rule::Code, field)),
+        role => role == Role::Object,
+    };
+    for (address, code) in goal.code.iter().filter(is_aimed) {
         let (Some(resource), Some(record)) = (desired.resources.get_mut(address), records.get(address))
         else {
             continue;
@@ -180,4 +209,23 @@ pub(super) fn aim(desired: &mut Desired, goal: &Goal, records: &Records, observe
         let hint = format!("this command creates nothing; run `orgform apply {}` first", address.scope);
         seen.obstacle = Some(Obstacle::Unreadable(Block::new(reason, hint)));
     }
+}
+
+/// Each address after those that it depends on.
+pub fn in_order(desired: &Desired, only: &BTreeSet<Address>) -> Vec<Address> {
+    let (mut order, mut left) = (Vec::new(), only.clone());
+    while let Some(first) = left.first().cloned() {
+        let is_ready = |address: &&Address| {
+            desired
+                .resources
+                .get(address)
+                .is_none_or(|it| !it.edges.all().any(|needed| left.contains(needed)))
+        };
+        let mut ready: BTreeSet<Address> = left.iter().filter(is_ready).cloned().collect();
+        // Edges that a killed run has widened may go round in a circle.
+        ready.extend(ready.is_empty().then_some(first));
+        left.retain(|address| !ready.contains(address));
+        order.extend(ready);
+    }
+    order
 }

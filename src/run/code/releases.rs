@@ -70,7 +70,8 @@ impl CodeChoice {
             releases.log.drain(..releases.log.len().saturating_sub(KEPT));
         } else if let Some(newest) = releases.log.last_mut().filter(|newest| newest.failed) {
             let mut checks = records.iter().filter(|(address, _)| address.kind.role == Role::Deployment);
-            newest.failed = !complete || checks.any(|(_, check)| check.fingerprint.is_none());
+            newest.failed = !complete
+                || checks.any(|(at, check)| check.fingerprint.is_none() && !at.kind.is_stopped(check));
         }
     }
 

@@ -8,7 +8,8 @@ use super::releases::{deployed_commit, is_astray, restorable};
 use super::{Answers, Baseline, declared_as, groups, recorded_in, warning};
 use crate::kinds;
 use crate::model::{
-    Address, Error, Expr, Hold, Image, Missing, Records, Ref, Release, Releases, Resource, ScopeName,
+    Address, Error, Expr, Hold, Image, Missing, Record, Records, Ref, Release, Releases, Resource, Role,
+    ScopeName,
 };
 use crate::plan::{Request, Rollback, Warning};
 use crate::run::read::Observed;
@@ -93,7 +94,10 @@ impl Baseline<'_> {
         let none = Releases::default();
         let releases = self.documents.get(scope).map_or(&none, |document| &document.releases);
         let (release, wanted) = match target {
-            Rollback::Images(tags) => return self.retag(request, scope, records, tags),
+            Rollback::Images(tags) => {
+                warnings.extend(jobs_since(releases.earlier().next(), request, records));
+                return self.retag(request, scope, records, tags);
+            }
             Rollback::To(number) => (releases.get(*number), format!("release {number}")),
             Rollback::Previous => {
                 (last_good(releases, records), "earlier release that was healthy".to_owned())
@@ -104,6 +108,7 @@ impl Baseline<'_> {
                 .hint(format!("`orgform releases {scope}` lists them; --image KEY=TAG needs none"))
         })?;
 
+        warnings.extend(jobs_since(Some(release), request, records));
         let mut goal = Goal { release: Some(release.number), ..Goal::default() };
         for (then, running) in &release.running {
             let renamed = declared_as(self.declared, then).map(|resource| &resource.address);
@@ -144,7 +149,8 @@ impl Baseline<'_> {
                 let mut names = std::iter::once(&resource.address).chain(&resource.renamed_from);
                 Some((names.find(|at| records.contains_key(at))?.clone(), field, expr))
             };
-            let found: Vec<_> = found.into_iter().filter_map(applied).collect();
+            let found = found.into_iter().filter(|(resource, ..)| resource.address.kind.role != Role::Job);
+            let found: Vec<_> = found.filter_map(applied).collect();
             if found.is_empty() {
                 return Err(Error::new(format!("nothing that `{scope}` has applied has an image `{key}`"))
                     .hint("KEY is a key of `images`, an app with an `image`, a stack, or STACK.PARAMETER"));
@@ -212,7 +218,9 @@ impl Baseline<'_> {
         tag: &str,
     ) -> Result<Vec<(&Resource, String, Expr)>, Error> {
         let (mut found, mut names) = (Vec::new(), Vec::new());
-        for (address, record) in recorded_in(records, &request.scopes) {
+        for (address, record) in
+            recorded_in(records, &request.scopes).filter(|(it, _)| it.kind.role != Role::Job)
+        {
             let Some(resource) = declared_as(self.declared, address) else { continue };
             for field in resource
                 .code_fields()
@@ -237,6 +245,19 @@ impl Baseline<'_> {
         }
         Ok(found)
     }
+}
+
+/// A rollback runs no job and takes none back, so the older code meets whatever they have done.
+fn jobs_since(release: Option<&Release>, request: &Request, records: &Records) -> Vec<Warning> {
+    let ran = |(address, record): (&Address, &Record)| {
+        let (release, at) =
+            release.zip(address.kind.release.last_run(record)).filter(|(it, at)| *at > it.at)?;
+        Some(warning(
+            address,
+            format!("it ran at {at:.0}, after release {}, and what it did stays", release.number),
+        ))
+    };
+    recorded_in(records, &request.scopes).filter_map(ran).collect()
 }
 
 /// The release that a plain `rollback` means: the last that was wholly healthy, before what is wanted now.

@@ -5,9 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
 
+use super::narrow::in_order;
 use super::rollback::Goal;
 use super::{Baseline, declared_as, warning};
-use crate::model::{Address, Desired, Error, Expr, Missing, Record, Records, Ref, Role, Rule, Value};
+use crate::model::{
+    Address, Desired, Error, Expr, Missing, Record, Records, Ref, Renewal, Role, Rule, Value,
+};
 use crate::plan::{Request, Warning};
 
 /// Shorter text may stand in a value by chance.
@@ -42,7 +45,8 @@ impl Baseline<'_> {
             .filter_map(|source| Some((source.clone(), records.get(source)?.clone())))
             .collect();
         let links = users.iter().map(|user| (user.clone(), self.links(user, records, &sources, warnings)));
-        let goal = Goal::of(links);
+        let renewed = request.force.iter().filter(|address| !address.kind.renews.is_empty());
+        let goal = Goal::of(links.chain(renewed.map(|address| (address.clone(), BTreeMap::new()))));
         let (mut desired, mut only) = self.as_applied(request, records, &goal);
         for (address, links) in &goal.code {
             let Some(user) = desired.resources.get_mut(address) else { continue };
@@ -63,8 +67,23 @@ impl Baseline<'_> {
                 ))
                 .hint("apply it first, or take it out of the file until after the rotation"));
             }
-            desired.resources.insert(address.clone(), credential.clone());
-            only.insert(address.clone());
+            if address.kind.renews.is_empty() {
+                desired.resources.insert(address.clone(), credential.clone());
+                only.insert(address.clone());
+                continue;
+            }
+            let applied =
+                desired.resources.get_mut(address).filter(|it| !it.is_stopped()).ok_or_else(|| {
+                    Error::new(format!(
+                        "{} is not running, so it has no secret to change",
+                        credential.declared
+                    ))
+                    .hint(format!("run `orgform apply {}` first, with `lifecycle: active`", address.scope))
+                })?;
+            applied.renewal = Some(if request.revoke_first { Renewal::AfterLeak } else { Renewal::Routine });
+            warnings.extend(
+                address.kind.release.renewal_warning(request.revoke_first).map(|it| warning(address, it)),
+            );
         }
         // An org whose file is gone or unread still runs, and needs the new value.
         desired.scopes.clone_from(&request.scopes);
@@ -141,23 +160,4 @@ fn with_references(value: &Value, spellings: &[(String, Expr)]) -> Option<Expr> 
         with_references(&part, spellings).unwrap_or_else(|| part.into())
     });
     Some(Expr::Concat(vec![before, reference.clone(), after]))
-}
-
-/// Each address after those that it depends on.
-fn in_order(desired: &Desired, only: &BTreeSet<Address>) -> Vec<Address> {
-    let (mut order, mut left) = (Vec::new(), only.clone());
-    while let Some(first) = left.first().cloned() {
-        let is_ready = |address: &&Address| {
-            desired
-                .resources
-                .get(address)
-                .is_none_or(|it| !it.edges.all().any(|needed| left.contains(needed)))
-        };
-        let mut ready: Vec<Address> = left.iter().filter(is_ready).cloned().collect();
-        // Edges that a killed run has widened may go round in a circle.
-        ready.extend(ready.is_empty().then_some(first));
-        left.retain(|address| !ready.contains(address));
-        order.append(&mut ready);
-    }
-    order
 }

@@ -13,6 +13,8 @@ pub enum Resolution {
     NoSuchHost,
     /// The host is in DNS, but a request gets nowhere, for this reason.
     Unreachable(String),
+    /// The connector answers by itself.
+    Status(u16),
     /// Access asks the visitor to sign in.
     Access,
     /// The record leads to an address, through Cloudflare's proxy if it is `proxied`.
@@ -79,6 +81,7 @@ impl Cloudflare {
                     let host_header = rule["originRequest"]["httpHostHeader"].as_str().map(str::to_owned);
                     Resolution::Tunnel { host_header }
                 }
+                Some(rule) if let Some(status) = fixed_status(rule) => Resolution::Status(status),
                 _ => unreachable("no ingress rule of its tunnel leads to an origin"),
             },
         }
@@ -88,6 +91,10 @@ impl Cloudflare {
         let zone = self.zones.enclosing(host)?;
         Some((zone, answers(zone, host).iter().find(|record| record.kind.is_address())?))
     }
+}
+
+fn fixed_status(rule: &serde_json::Value) -> Option<u16> {
+    rule["service"].as_str()?.strip_prefix("http_status:")?.parse().ok()
 }
 
 fn canonical(host: &str) -> String {

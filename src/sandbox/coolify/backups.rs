@@ -9,7 +9,7 @@ use super::instance::id_of;
 use super::replies::{Outcome, answer, done, invalid, message, not_found};
 use super::resources::{Kind, addressed};
 use super::row::{Columns, Row, find, take};
-use super::{Coolify, patterns};
+use super::{Coolify, dumps, patterns};
 use crate::sandbox::exchange::Reply;
 
 const RETENTION: &str = "database_backup_retention_amount_locally database_backup_retention_days_locally
@@ -28,6 +28,17 @@ impl Coolify {
     /// Newest first.
     pub(super) fn backups_of(&self, database_id: u64) -> Value {
         self.backups.get(&database_id.to_string()).into_iter().flatten().rev().cloned().collect()
+    }
+
+    /// As a list of databases has them, each with only its latest execution.
+    pub(super) fn latest_backups_of(&self, database_id: u64) -> Value {
+        let view = |schedule: &Row| {
+            let mut view = schedule.clone();
+            view.set("latest_log", dumps::executions(schedule).first().cloned());
+            view.hide("executions");
+            view
+        };
+        self.backups.get(&database_id.to_string()).into_iter().flatten().rev().map(view).collect()
     }
 
     fn schedules(&mut self, call: &Call) -> Result<&mut Vec<Row>, Reply> {
@@ -83,6 +94,9 @@ impl Coolify {
         find(self.schedules(call)?, call.segment(3))
             .ok_or_else(|| not_found("Backup config"))?
             .extend(columns);
+        if call.input(&[FIELDS], "")?.flag("backup_now") {
+            self.enqueue_dump(call.segment(1), call.segment(3), call.context);
+        }
         done("Database backup configuration updated")
     }
 

@@ -28,7 +28,7 @@ pub struct Container {
     pub volumes: Env,
     /// The scripts that ran when a database's data directory was made.
     pub init_scripts: Env,
-    /// What its SQL scripts have logged.
+    /// What it has written since its first line.
     pub log: String,
     /// Limits, commands, aliases, ports and run options, under their API names.
     pub options: Row,
@@ -69,15 +69,6 @@ impl Container {
             health_checked: resource.fields.flag("health_check_enabled"),
             shared_network: true,
             ..Self::default()
-        }
-    }
-
-    /// Of all that a script does, only a `RAISE LOG` with one argument can be seen from outside.
-    pub fn run_sql(&mut self, script: &str) {
-        for raised in script.split("RAISE LOG '").skip(1) {
-            if let [format, _, argument, ..] = raised.split('\'').collect::<Vec<_>>()[..] {
-                self.log += &format!("LOG:  {}\n", format.replacen('%', argument, 1));
-            }
         }
     }
 

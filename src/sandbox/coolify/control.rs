@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Coolify;
 use super::applications::short_repository;
 use super::instance::Server;
-use super::row::new_uuid;
+use super::row::{Columns, new_uuid, row};
+use super::{Coolify, dumps, executions};
 use crate::sandbox::ids::{digest, random_hex};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,12 @@ pub struct Knobs {
     pub missing_abilities: BTreeSet<Ability>,
     pub hold_deployments: bool,
     pub hold_deletions: bool,
+    #[serde(default)]
+    pub hold_tasks: bool,
+    #[serde(default)]
+    pub failing_tasks: Vec<executions::Failing>,
+    #[serde(default)]
+    pub failing_dumps: Option<dumps::Failing>,
     /// The applications whose Dockerfile has a HEALTHCHECK, by name.
     pub healthchecks: BTreeSet<String>,
     /// By the resource's name, with the number of times left.
@@ -79,7 +85,15 @@ pub enum Action {
     UnhealthyDeploys(Times),
     CrashAfterDeploy(Times),
     Crash { name: String },
-    RunSql { name: String, path: String },
+    Log { name: String, text: String },
+    TaskRuns {},
+    FailTasks(executions::Failing),
+    PassTasks {},
+    HoldTasks {},
+    ReleaseTasks {},
+    FinishTasks(executions::Ending),
+    FailDumps { at: Option<dumps::Failing> },
+    SetStorage { name: String, endpoint: String, key: String, secret: String },
     Logins { name: String },
     PreviewEnv { name: String },
     HoldDeployments {},
@@ -113,6 +127,7 @@ pub struct ServerChanges {
     build_server: Option<bool>,
     proxy: Option<bool>,
     caddy: Option<bool>,
+    delete_unused_volumes: Option<bool>,
     destinations: Option<usize>,
     concurrent_builds: Option<usize>,
     queue_limit: Option<usize>,
@@ -133,7 +148,24 @@ impl Coolify {
                 let uuid = running.ok_or(format!("nothing named `{name}` is running"))?.uuid.clone();
                 self.halt(&uuid);
             }
-            Action::RunSql { name, path } => self.run_sql(&name, &path)?,
+            Action::Log { name, text } => {
+                let uuid = self.named(&name)?.uuid.clone();
+                let mut containers = self.containers.of(&uuid).to_vec();
+                containers.iter_mut().for_each(|container| container.log += &format!("{text}\n"));
+                self.containers.replace(&uuid, containers);
+            }
+            Action::TaskRuns {} => return Ok(json!(self.executions)),
+            Action::FailTasks(failing) => knobs.failing_tasks.push(failing),
+            Action::PassTasks {} => knobs.failing_tasks.clear(),
+            Action::HoldTasks {} => knobs.hold_tasks = true,
+            Action::ReleaseTasks {} => knobs.hold_tasks = false,
+            Action::FinishTasks(ending) => self.finish_tasks(&ending),
+            Action::FailDumps { at } => knobs.failing_dumps = at,
+            Action::SetStorage { name, endpoint, key, secret } => {
+                let storage = self.instance.s3_storages.iter_mut().find(|storage| storage.is("name", &name));
+                let settings = row(json!({ "endpoint": endpoint, "key": key, "secret": secret }));
+                storage.ok_or(format!("there is no storage named `{name}`"))?.extend(settings);
+            }
             Action::Logins { name } => return Ok(json!(self.named(&name)?.logins())),
             Action::PreviewEnv { name } => return Ok(json!(self.named(&name)?.preview_environment())),
             Action::HoldDeployments {} => knobs.hold_deployments = true,
@@ -189,6 +221,7 @@ impl Coolify {
     fn set_server(&mut self, changes: &ServerChanges) -> Result<(), String> {
         let server = self.named_server(&changes.name)?;
         server.gateway.is_caddy = changes.caddy.unwrap_or(server.gateway.is_caddy);
+        server.deletes_volumes = changes.delete_unused_volumes.unwrap_or(server.deletes_volumes);
         server.usable = changes.usable.unwrap_or(server.usable);
         server.build_server = changes.build_server.unwrap_or(server.build_server);
         server.proxy = changes.proxy.unwrap_or(server.proxy);

@@ -68,6 +68,14 @@ fn major(image: &str) -> f64 {
 }
 
 impl Resource {
+    /// Takes note of the statements in `sql` that make or drop a login.
+    pub fn remember_sql(&mut self, sql: &str) {
+        let statements =
+            sql.lines().filter(|line| ["CREATE ROLE", "DROP ROLE"].iter().any(|it| line.contains(it)));
+        let all = statements.fold(self.settings.string(RUN_BY_HAND), |all, line| format!("{all}\n{line}"));
+        self.settings.set(RUN_BY_HAND, all);
+    }
+
     /// The logins that scripts have made in a database. They last as long as its data.
     pub fn logins(&self) -> BTreeSet<String> {
         let Some(first) = &self.first_start else { return BTreeSet::new() };
@@ -110,7 +118,6 @@ pub fn container(database: &mut Resource, engine: Engine) -> Container {
         // Each start empties the server's folder of init scripts, wherever they came from.
         database.disk.retain(|path, _| !path.contains(INIT_SCRIPTS));
     }
-    let is_first = database.first_start.is_none();
     let mut container = Container::of(database, &database.uuid, database.fields.string("image"));
     let columns = facts.user.into_iter().chain(facts.database).map(|(column, _)| column);
     for column in columns.chain(facts.passwords.split(' ')) {
@@ -126,9 +133,6 @@ pub fn container(database: &mut Resource, engine: Engine) -> Container {
     let first = database.first_start.get_or_insert_with(|| container.clone());
     container.init_scripts = first.files.clone();
     container.init_scripts.retain(|path, _| path.starts_with(INIT_SCRIPTS));
-    for script in container.init_scripts.clone().values().filter(|_| is_first) {
-        container.run_sql(script);
-    }
     container
 }
 
@@ -138,20 +142,6 @@ impl Coolify {
             .values_mut()
             .find(|each| each.name() == name)
             .ok_or(format!("nothing is named `{name}`"))
-    }
-
-    /// Pipes the server's file whose path ends in `path` into the running database.
-    pub(super) fn run_sql(&mut self, name: &str, path: &str) -> Result<(), String> {
-        let database = self.named(name)?;
-        let script = database.disk.iter().find(|(file, _)| file.ends_with(path));
-        let script = script.ok_or(format!("the server has no file {path}"))?.1.clone();
-        let uuid = database.uuid.clone();
-        let mut containers = self.containers.of(&uuid).to_vec();
-        containers.first_mut().ok_or(format!("`{name}` is not running"))?.run_sql(&script);
-        self.containers.replace(&uuid, containers);
-        let settings = &mut self.named(name)?.settings;
-        settings.set(RUN_BY_HAND, format!("{}\n{script}", settings.string(RUN_BY_HAND)));
-        Ok(())
     }
 
     fn write_database(&self, database: &mut Resource, engine: Engine, mut input: Row) -> Result<(), Reply> {

@@ -57,6 +57,9 @@ pub struct Server {
     /// Docker's other networks, each with whether the proxy is on it.
     #[serde(default)]
     pub networks: BTreeMap<String, bool>,
+    /// Whether its cleanup removes the volumes that no container uses.
+    #[serde(default)]
+    pub deletes_volumes: bool,
     pub concurrent_builds: usize,
     pub queue_limit: usize,
     sentinel_token: String,
@@ -75,6 +78,7 @@ impl Server {
             destinations: vec![new_uuid()],
             added_destinations: Vec::new(),
             networks: BTreeMap::new(),
+            deletes_volumes: false,
             concurrent_builds: 2,
             queue_limit: 25,
             sentinel_token: random_text(40),
@@ -85,7 +89,7 @@ impl Server {
         let settings = row(json!({
             "is_reachable": self.usable, "is_usable": self.usable, "is_build_server": self.build_server,
             "concurrent_builds": self.concurrent_builds, "deployment_queue_limit": self.queue_limit,
-            "wildcard_domain": null, "sentinel_token": self.sentinel_token,
+            "delete_unused_volumes": self.deletes_volumes, "wildcard_domain": null, "sentinel_token": self.sentinel_token,
         }));
         json!({
             "uuid": self.uuid, "name": self.name, "description": null, "ip": self.ip, "user": "root",

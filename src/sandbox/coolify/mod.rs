@@ -9,7 +9,9 @@ mod control;
 mod databases;
 mod deployments;
 mod domains;
+mod dumps;
 mod engines;
+mod executions;
 mod input;
 mod instance;
 mod jobs;
@@ -53,6 +55,10 @@ pub struct Coolify {
     jobs: Vec<jobs::Job>,
     containers: containers::Containers,
     deletions: Vec<Value>,
+    #[serde(default)]
+    executions: Vec<executions::Execution>,
+    #[serde(default)]
+    dumps: Vec<dumps::Dump>,
     knobs: control::Knobs,
 }
 
@@ -70,6 +76,8 @@ impl Coolify {
         // Jobs go first, so that a status which lags a deployment does so for at least one request.
         self.run_jobs(context);
         self.run_deployments(context, registry);
+        self.run_executions(context);
+        self.run_dumps(context);
     }
 
     pub fn handle(&mut self, request: &Request, context: &Context) -> Reply {

@@ -167,7 +167,8 @@ impl Coolify {
     pub fn serve(&self, mut request: Arrival) -> Result<Served, Stop> {
         let (container, router) = request
             .route(self.containers.all().filter(|each| !each.is_unhealthy))
-            .ok_or(Stop::Status(404))?;
+            // Coolify adds a router of the lowest priority that leads to no server.
+            .ok_or(Stop::Status(503))?;
         let server = self.resources.get(&container.uuid).and_then(|it| self.instance.server(&it.server).ok());
         let server = server.filter(|server| !server.gateway.is_down).ok_or(Stop::Status(502))?;
         request.enter(server.gateway.trusts(&request));

@@ -252,7 +252,7 @@ impl Coolify {
         view.set("environment_id", resource.environment_id);
         view.set("status", json!(resource.status));
         if detail == Detail::Listed && matches!(resource.kind, Kind::Database(_)) {
-            view.set("backup_configs", self.backups_of(resource.id));
+            view.set("backup_configs", self.latest_backups_of(resource.id));
         }
         if let Ok(server) = self.instance.server(&resource.server)
             && detail != Detail::Nested
@@ -307,12 +307,25 @@ impl Coolify {
                 && !self.containers.of(&other.uuid).is_empty()
         });
         let shown = namesakes.max_by_key(|other| other.started).unwrap_or(&resource);
-        match self.containers.of(&shown.uuid).first() {
-            Some(container) => {
-                let logs = format!("{}Started {}", container.log, container.image_or_commit);
-                answer(200, json!({ "logs": logs }))
+        let mut containers = self.containers.of(&shown.uuid).iter();
+        let container = match (resource.kind, call.request.param("sub_service_name")) {
+            (Kind::Service, None) => return Err(message(400, "Sub service name is required.")),
+            (Kind::Service, part) => {
+                containers.find(|it| it.part.as_deref() == part).ok_or_else(|| not_found("Container"))?
             }
-            None => Err(message(400, &format!("{} is not running.", resource.kind.noun()))),
-        }
+            _ => containers
+                .next()
+                .ok_or_else(|| message(400, &format!("{} is not running.", resource.kind.noun())))?,
+        };
+        let most =
+            call.request.param("lines").and_then(|lines| lines.parse().ok()).unwrap_or(100).clamp(1, 10_000);
+        let log = format!("Started {}\n{}", container.image_or_commit, container.log);
+        // A line's time follows from its place, so that it is the same in every read.
+        let line = |(place, line): (usize, &str)| match call.request.param("show_timestamps") {
+            Some("true" | "1") => format!("2026-01-01T00:00:00.{place:09}Z {line}"),
+            _ => line.to_owned(),
+        };
+        let lines = Vec::from_iter(log.lines().enumerate().map(line));
+        answer(200, json!({ "logs": lines[lines.len().saturating_sub(most)..].join("\n") }))
     }
 }

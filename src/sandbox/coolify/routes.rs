@@ -62,6 +62,7 @@ const ROUTES: &[(&str, &str, Handler)] = &[
     ("POST", "databases/postgresql|redis|mysql|mariadb|mongodb", Coolify::create_database),
     ("PATCH", "databases/*", Coolify::update_database),
     ("GET", "databases/*/backups", Coolify::list_backups),
+    ("GET", "databases/*/backups/*/executions", Coolify::list_dumps),
     ("POST", "databases/*/backups", Coolify::create_backup),
     ("PATCH", "databases/*/backups/*", Coolify::update_backup),
     ("DELETE", "databases/*/backups/*", Coolify::delete_backup),
@@ -88,6 +89,7 @@ const ROUTES: &[(&str, &str, Handler)] = &[
     ("GET", "applications|services/*/scheduled-tasks", Coolify::list_tasks),
     ("GET", "applications|services/*/scheduled-tasks/*/executions", Coolify::list_task_runs),
     ("POST", "applications|services/*/scheduled-tasks", Coolify::create_task),
+    ("POST", "applications|services/*/scheduled-tasks/*/execute", Coolify::execute_task),
     ("PATCH", "applications|services/*/scheduled-tasks/*", Coolify::update_task),
     ("DELETE", "applications|services/*/scheduled-tasks/*", Coolify::delete_task),
 ];

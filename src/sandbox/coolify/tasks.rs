@@ -22,13 +22,6 @@ impl Coolify {
         answer(200, addressed(&mut self.resources, call)?.tasks.clone())
     }
 
-    /// No task ever runs here.
-    pub(super) fn list_task_runs(&mut self, call: &Call) -> Outcome {
-        let tasks = &mut addressed(&mut self.resources, call)?.tasks;
-        find(tasks, call.segment(3)).ok_or_else(|| not_found("Scheduled task"))?;
-        answer(200, json!([]))
-    }
-
     pub(super) fn create_task(&mut self, call: &Call) -> Outcome {
         let resource = addressed(&mut self.resources, call)?;
         let input = call.input(&[FIELDS], "name command frequency")?;

@@ -27,7 +27,6 @@ const QUERIES: Kind = Choice(&[
     may("defaultQuery", EMPTY),
 ]);
 const COLUMNS: &str = "UNSPECIFIED NAME CREATION_DATE";
-const ACTIVE: &str = "ORGANIZATION_STATE_ACTIVE";
 
 pub const METHODS: &[Method] = &[
     Method(
@@ -36,6 +35,8 @@ pub const METHODS: &[Method] = &[
         add,
     ),
     Method("UpdateOrganization", &[ORG_ID, must("name", NAME)], rename),
+    Method("DeactivateOrganization", &[ORG_ID], |zitadel, call| set_state(zitadel, call, true)),
+    Method("ActivateOrganization", &[ORG_ID], |zitadel, call| set_state(zitadel, call, false)),
     Method("DeleteOrganization", &[ORG_ID], delete),
     Method(
         "ListOrganizations",
@@ -71,6 +72,8 @@ pub struct Org {
     pub login_policy: Option<Value>,
     #[serde(default)]
     pub metadata: Metadata,
+    #[serde(default)]
+    pub is_inactive: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -91,7 +94,18 @@ impl Org {
     pub fn new(name: &str, host: &str, stamp: Stamp) -> Self {
         let domain = Domain { stamp, verified: true, primary: true, challenge: None };
         let domains = [(generated_domain(name, host), domain)].into();
-        Self { name: name.to_owned(), stamp, domains, login_policy: None, metadata: Metadata::default() }
+        Self {
+            name: name.to_owned(),
+            stamp,
+            domains,
+            login_policy: None,
+            metadata: Metadata::default(),
+            is_inactive: false,
+        }
+    }
+
+    fn state(&self) -> &'static str {
+        if self.is_inactive { "ORGANIZATION_STATE_INACTIVE" } else { "ORGANIZATION_STATE_ACTIVE" }
     }
 
     pub fn primary_domain(&self) -> Option<&String> {
@@ -206,6 +220,16 @@ fn rename(zitadel: &mut Zitadel, call: &Call) -> Outcome {
     call.changed()
 }
 
+fn set_state(zitadel: &mut Zitadel, call: &Call, is_inactive: bool) -> Outcome {
+    let org = zitadel.org(call.text("organizationId"))?;
+    match (org.is_inactive, is_inactive) {
+        (true, true) => return Err(PRECONDITION.with("EVENT-Dbs2g", "Errors.Org.AlreadyDeactivated")),
+        (false, false) => return Err(PRECONDITION.with("EVENT-bfnrh", "Errors.Org.AlreadyActive")),
+        _ => org.is_inactive = is_inactive,
+    }
+    call.changed()
+}
+
 fn delete(zitadel: &mut Zitadel, call: &Call) -> Outcome {
     let id = call.text("organizationId");
     if id == DEFAULT_ORG {
@@ -237,11 +261,11 @@ fn list(zitadel: &mut Zitadel, call: &Call) -> Outcome {
             "domainQuery" => {
                 row.item.domains.iter().any(|(name, domain)| domain.verified && text_matches(by, "domain", name))
             }
-            "stateQuery" => by.text("state") == ACTIVE,
+            "stateQuery" => by.text("state") == row.item.state(),
             _ => row.id == DEFAULT_ORG,
         },
         |row| {
-            json!({"id": row.id, "name": row.name, "primaryDomain": row.item.primary_domain(), "state": ACTIVE,
+            json!({"id": row.id, "name": row.name, "primaryDomain": row.item.primary_domain(), "state": row.item.state(),
                    "details": row.stamp.details(row.id)})
         },
     )

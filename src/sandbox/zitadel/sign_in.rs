@@ -89,7 +89,12 @@ impl SignIns {
 impl Zitadel {
     pub(super) fn authorize(&mut self, request: &Request) -> Reply {
         let param = |name: &str| request.param(name).unwrap_or_default();
-        let Some(client) = self.client(param("client_id")) else {
+        // A deactivated organization's clients are hidden.
+        let owner = |project: &str| self.orgs.get(&self.projects.get(project)?.org);
+        let client = self
+            .client(param("client_id"))
+            .filter(|it| owner(&it.project).is_none_or(|org| !org.is_inactive));
+        let Some(client) = client else {
             return refusal("invalid_request", "Errors.App.NotFound");
         };
         if !client.config.lists("redirectUris", param("redirect_uri")) {

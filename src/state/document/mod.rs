@@ -27,6 +27,8 @@ pub struct Document {
     pub records: Records,
     pub releases: Releases,
     pub repairs: Vec<Repair>,
+    /// The org's new slug, from just before its records are written there.
+    pub moved_to: Option<ScopeName>,
     /// Whether the stored copy has a value in plain text that is sealed here. This is not stored.
     pub exposed: bool,
 }
@@ -77,6 +79,8 @@ struct Stored {
     releases: Releases,
     #[serde(default, skip_serializing_if = "is_default")]
     repairs: Vec<Repair<StoredFields>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    moved_to: Option<ScopeName>,
     /// An age file, in Base64. It is there even when the list is empty, so a wrong key always shows.
     sealed: String,
     /// Added by the S3 store.
@@ -251,6 +255,7 @@ pub fn encode(
         records,
         releases: document.releases.clone(),
         repairs,
+        moved_to: document.moved_to.clone(),
         sealed,
         _nonce: None,
     };
@@ -326,6 +331,7 @@ pub fn decode(
         .ok_or_else(|| damaged("names a secret that it does not hold"))?;
     Ok(Document {
         bindings: stored.bindings,
+        moved_to: stored.moved_to,
         last_run: stored.last_run,
         inputs: stored.inputs,
         records,

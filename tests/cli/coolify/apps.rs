@@ -194,10 +194,15 @@ fn lost_state_is_recovered_from_the_marks() {
     let project = applied(&format!(
         "{WEB}    env: {{ A: b }}\ndatabases:\n  main: {{ engine: postgres, runtime_role: true }}\n"
     ));
-    let url = project.output("platform", "databases.main.runtime_url");
+    let url = project.output("platform", "databases.main.url");
     project.remove(".orgform/sandbox/state");
     project.recover();
-    assert_eq!(project.output("platform", "databases.main.runtime_url"), url);
+    assert_eq!(project.output("platform", "databases.main.url"), url);
+    // The second login is a key, so it is minted anew.
+    let minted = crate::life::commands(&project).pop().unwrap()["env"]["SQL"].to_string();
+    assert!(minted.contains(
+        project.output("platform", "databases.main.runtime_url").split([':', '@']).nth(2).unwrap()
+    ));
     for list in ["/projects", "/applications", "/databases"] {
         assert_eq!(project.list(list).len(), 1, "{list}");
     }

@@ -63,82 +63,37 @@ fn a_stopped_database_is_started_and_an_owed_restart_is_not_forgotten() {
     assert_eq!(project.container("main")["options"]["limits_memory"], "64m");
 }
 
-#[test]
-fn a_new_database_runs_the_runtime_script_at_its_first_start() {
-    let project = applied(&format!("{WEB}    env: {{ DB: '${{databases.main.runtime_url}}' }}\n{ROLE}"));
-    let url = project.container("web")["env"]["DB"].as_str().unwrap().to_owned();
-    let password = url.strip_prefix("postgres://runtime:").unwrap().split('@').next().unwrap();
-    let scripts = project.container("main")["init_scripts"].to_string();
-    assert!(scripts.contains(&format!("PASSWORD '{password}'")) && !scripts.contains("{{"), "{scripts}");
-
-    project.edit(FILE, "runtime_role: true", "runtime_role: true, limits: { cpus: 1 }");
-    assert_eq!(project.converge().steps(), ["update platform/coolify.database/main"]);
-}
-
-#[test]
-fn an_existing_database_keeps_its_data_and_withholds_the_login_until_the_script_has_run() {
-    let project = applied(&format!("{WEB}{}", ROLE.replace("true", "false")));
-    let id = project.id("platform/coolify.database/main");
-    project.edit(FILE, "runtime_role: false", "runtime_role: true");
-    project.edit(FILE, "    port:", "    env: { DB: '${databases.main.runtime_url}' }\n    port:");
-    project.sandbox.clear_requests();
-    let command = format!("/data/coolify/databases/{id}/orgform/runtime-role.sql");
-    project.run("apply --yes").exits(3).says(&command);
-    project.run("plan").exits(3).says(&command);
-
-    project.knob("run_sql", json!({"name": "demo-main", "path": "/orgform/runtime-role.sql"}));
-    project.converge();
-    assert!(project.container("web")["env"]["DB"].as_str().unwrap().starts_with("postgres://runtime:"));
-    assert!(project.sandbox.writes().iter().all(|write| !write["path"].as_str().unwrap().ends_with("start")));
-}
-
-const DROP: &str = "/orgform/drop-runtime-role.sql";
-
 fn logins(project: &Project) -> Value {
     project.knob("logins", json!({"name": "demo-main"}))
 }
 
 #[test]
-fn a_login_that_is_turned_off_is_blocked_until_it_is_dropped_and_its_users_move_first() {
-    let project = applied(&format!("{WEB}    env: {{ DB: '${{databases.main.runtime_url}}' }}\n{ROLE}"));
-    project.edit(FILE, "runtime_role: true", "runtime_role: false");
-    project.edit(FILE, "runtime_url", "url");
-    project.run("apply --yes").exits(3).says(DROP);
-    assert!(project.container("web")["env"]["DB"].as_str().unwrap().starts_with("postgres://postgres:"));
-    let waiting = project.plan().exits(3).says(DROP);
-    assert_eq!((waiting.steps(), waiting.blocked()), (vec![], vec![MAIN.to_owned()]));
-    project.run("apply --yes").exits(3);
-    assert_eq!(logins(&project), json!(["runtime"]));
-
-    project.knob("run_sql", json!({"name": "demo-main", "path": DROP}));
-    assert_eq!(project.converge().steps(), [format!("update {MAIN}")]);
-    assert_eq!(logins(&project), json!([]));
-    assert_eq!(project.below("database/main", "storages")["file_storages"], json!([]));
-
-    // The receipt that is still in the log says nothing about a second login.
+fn a_database_that_has_data_gets_its_login_by_a_job_and_is_not_restarted() {
+    let project = applied(&format!("{WEB}{}", ROLE.replace("true", "false")));
     project.edit(FILE, "runtime_role: false", "runtime_role: true");
-    project.run("apply --yes").exits(0);
-    project.knob("run_sql", json!({"name": "demo-main", "path": "/orgform/runtime-role.sql"}));
-    project.edit(FILE, "runtime_role: true", "runtime_role: false");
-    project.run("apply --yes").exits(3);
-    project.run("plan").exits(3).says(DROP);
-    project.destroy();
+    project.edit(FILE, "    port:", "    env: { DB: '${databases.main.runtime_url}' }\n    port:");
+    project.sandbox.clear_requests();
+    project.converge();
+    let url = project.container("web")["env"]["DB"].as_str().unwrap().to_owned();
+    let password = url.strip_prefix("postgres://runtime:").unwrap().split('@').next().unwrap();
+    let sql = crate::life::commands(&project)[0]["env"]["SQL"].to_string();
+    assert!(sql.contains(&format!("PASSWORD '{password}'")) && !sql.contains("{{"), "{sql}");
+    assert!(project.sandbox.writes().iter().all(|write| !write["path"].as_str().unwrap().ends_with("start")));
+
+    project.edit(FILE, "runtime_role: true", "runtime_role: true, limits: { cpus: 1 }");
+    assert_eq!(project.converge().steps(), [format!("update {MAIN}")]);
 }
 
 #[test]
-fn a_login_whose_script_is_gone_is_known_by_the_url_that_state_holds() {
-    let project = applied(ROLE);
-    let script = project.below("database/main", "storages")["file_storages"][0]["uuid"].clone();
-    let route = project.route("database/main");
-    project.api("DELETE", &format!("{route}/storages/{}", script.as_str().unwrap()), None);
-    let mut state = project.state("platform");
-    state["records"][MAIN]["fields"].as_object_mut().unwrap().remove("runtime_role");
-    std::fs::write(project.state_path("platform"), state.to_string()).unwrap();
-    project.edit(FILE, ", runtime_role: true", "");
-
-    project.run("apply --yes").exits(3).says(DROP);
-    project.knob("run_sql", json!({"name": "demo-main", "path": DROP}));
+fn a_login_that_is_turned_off_is_dropped_only_after_its_users_have_moved() {
+    let project = applied(&format!("{WEB}    env: {{ DB: '${{databases.main.runtime_url}}' }}\n{ROLE}"));
+    project.edit(FILE, "runtime_role: true", "runtime_role: false");
+    project.edit(FILE, "runtime_url", "url");
+    project.knob("fail_deploys", json!({"name": "demo-web"}));
+    project.run("apply --yes").exits(1);
+    assert_eq!(logins(&project), json!(["runtime"]));
     project.converge();
+    assert!(project.container("web")["env"]["DB"].as_str().unwrap().starts_with("postgres://postgres:"));
     assert_eq!(logins(&project), json!([]));
 }
 
@@ -177,25 +132,4 @@ fn nothing_that_holds_data_goes_without_consent() {
         project.run("apply --yes").exits(4);
     }
     assert!(project.sandbox.writes().is_empty());
-}
-
-#[test]
-fn a_new_runtime_login_needs_no_log_where_another_engines_database_hides_it() {
-    let project = project(ROLE);
-    project.sandbox.fault(json!({"provider": "coolify", "path": "logs", "effect": "hang_before"}));
-    let mut apply = project.spawn("apply --yes");
-    project.sandbox.await_fault();
-    apply.kill().unwrap();
-    apply.wait().unwrap();
-    project.by_hand("/databases/redis", json!({"name": "demo-theirs", "instant_deploy": true}));
-    crate::support::eventually("Redis", || project.container("theirs").is_object().then_some(()));
-    assert_eq!(project.below("database/main", "logs")["logs"], "Started redis:7.2");
-
-    project.converge();
-    project.write(
-        FILE,
-        super::platform(&format!("{WEB}    env: {{ DB: '${{databases.main.runtime_url}}' }}\n{ROLE}")),
-    );
-    project.converge();
-    assert!(project.container("web")["env"]["DB"].as_str().unwrap().starts_with("postgres://runtime:"));
 }

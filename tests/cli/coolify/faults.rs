@@ -45,7 +45,7 @@ fn assert_one_of_each(project: &Project, content: &str) {
     assert_eq!((counts, parts.map(count)), ([1; 4], [1; 4]));
     assert_eq!(project.container("web")["files"], json!({"/etc/a": content}));
     assert_has(&project.container("kit"), json!({"files": {"/a": content}, "env": {"A": content}}));
-    assert_eq!(project.container("main")["init_scripts"].as_object().unwrap().len(), 1);
+    assert_eq!(project.knob("logins", json!({"name": "demo-main"})), json!(["runtime"]));
 }
 
 #[test]
@@ -61,9 +61,9 @@ fn a_lost_reply_to_every_kind_of_write_makes_no_duplicate() {
     let creates =
         ["projects$", "dockerimage", "postgresql", "services$", "scheduled-tasks", "backups", "deploy$"];
     lose("POST", &creates);
-    lose("POST", &["applications/.*/storages", "applications/.*/storages", "databases/.*/storages"]);
+    lose("POST", &["applications/.*/storages", "applications/.*/storages", "execute$"]);
     lose("POST", &["databases/.*/start", "services/.*/start"]);
-    lose("PATCH", &["envs/bulk", "databases/.*/storages"]);
+    lose("PATCH", &["envs/bulk"]);
     project.converge();
     assert_one_of_each(&project, "one");
 

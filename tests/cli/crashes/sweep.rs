@@ -9,10 +9,12 @@ use rand::seq::SliceRandom;
 use serde_json::json;
 
 use super::{APPLY, DESTROY, MISHAPS, Mishap, judge};
+use crate::life::{commands, migrations};
 use crate::support::sweep::{Moment, in_order, quick, try_all};
 use crate::support::{Project, Run};
 
 const SAMPLE_PER_PHASE: usize = 2;
+const ACME: &str = "orgs/acme.yaml";
 
 struct Phase {
     name: &'static str,
@@ -74,6 +76,61 @@ const FULL_PLATFORM: &[Phase] = &[
     Phase { name: "destroy", prepare: |_| (), command: DESTROY },
 ];
 
+/// The first apply of this project is not swept, but for its job and its login.
+const TENANT: &[Phase] = &[
+    Phase {
+        name: "a first job and login",
+        prepare: |project| {
+            let whole = project.read(ACME);
+            let job = &whole[whole.find("jobs:").unwrap()..whole.find("auth:").unwrap()];
+            let without = [job, "    runtime_role: true\n", "    after: [jobs.migrate]\n", "runtime_"];
+            project.write(ACME, without.iter().fold(whole.clone(), |text, part| text.replace(part, "")));
+            project.converge();
+            project.write(ACME, whole);
+        },
+        command: APPLY,
+    },
+    Phase { name: "release", prepare: |project| project.edit(ACME, "2.0.0", "2.1.0"), command: APPLY },
+    Phase { name: "a job again", prepare: |_| (), command: "run acme jobs.migrate --yes" },
+    Phase { name: "restore", prepare: |_| (), command: "restore acme main --yes --allow-data-loss" },
+    Phase { name: "rotation of passwords", prepare: |_| (), command: "rotate acme databases.main --yes" },
+    Phase {
+        name: "rotation of the tunnel's token",
+        prepare: |_| (),
+        command: "rotate platform tunnel --yes",
+    },
+    Phase { name: "restart of a database", prepare: |_| (), command: "restart acme main --yes" },
+    Phase {
+        name: "suspension",
+        prepare: |project| project.edit(ACME, "vars:", "lifecycle: suspended\nvars:"),
+        command: APPLY,
+    },
+    Phase { name: "archive", prepare: |project| project.edit(ACME, "suspended", "archived"), command: APPLY },
+    Phase { name: "return", prepare: |project| project.edit(ACME, "archived", "active"), command: APPLY },
+    Phase {
+        name: "rename",
+        prepare: |project| {
+            let more = "    redirect_from: [acme.demo.example]\nrenamed_from: acme\n";
+            project.write("orgs/apex.yaml", project.read(ACME) + more);
+            project.remove(ACME);
+        },
+        command: APPLY,
+    },
+    Phase {
+        name: "rename taken back",
+        prepare: |project| {
+            let renamed = project.read("orgs/apex.yaml");
+            project.write(
+                ACME,
+                renamed.split("    redirect_from").next().unwrap().to_owned() + "renamed_from: apex\n",
+            );
+            project.remove("orgs/apex.yaml");
+        },
+        command: APPLY,
+    },
+    Phase { name: "destroy", prepare: |_| (), command: DESTROY },
+];
+
 /// A phase as it goes when nothing happens to it.
 struct Rehearsal {
     phase: &'static Phase,
@@ -81,6 +138,8 @@ struct Rehearsal {
     writes: usize,
     /// What exists once the phase's files are applied.
     applied: Vec<String>,
+    /// How many migrations have run by its end.
+    migrations: usize,
 }
 
 /// A platform that serves its own ZITADEL takes two applies, kill or no kill.
@@ -110,8 +169,9 @@ fn rehearse(fixture: &str, phases: &'static [Phase]) -> Vec<Rehearsal> {
             apply(&project).exits(0);
         }
         let applied = if phase.command == DESTROY { before } else { project.sandbox.census() };
+        let migrations = migrations(&project).len();
         end.restore(&project);
-        Rehearsal { phase, start, writes, applied }
+        Rehearsal { phase, start, writes, applied, migrations }
     };
     phases.iter().map(rehearse).collect()
 }
@@ -129,6 +189,18 @@ fn try_point(project: &Project, rehearsal: &Rehearsal, write: usize, mishap: Mis
     let wreck = Moment::of(project);
     judge(project, &apply(project), &rehearsal.applied, "plan")
         .map_err(|wrong| format!("{at}, then apply: {wrong}"))?;
+    // A job that was asked for again need not have begun, and a database that was destroyed needs it again.
+    let (ran, wanted) = (migrations(project).len(), rehearsal.migrations);
+    if ran > wanted && rehearsal.phase.command != DESTROY || ran < wanted && rehearsal.phase.command == APPLY
+    {
+        return Err(format!("{at}, then apply: {ran} migrations ran, and not {wanted}"));
+    }
+    let changed = commands(project).into_iter().rfind(|run| run["env"]["NEW_PASSWORD"].is_string());
+    if let Some(run) = changed.filter(|_| rehearsal.phase.name == "rotation of passwords")
+        && run["env"]["NEW_PASSWORD"] != project.output("acme", "databases.main.password")
+    {
+        return Err(format!("{at}, then apply: the database has another password than its users"));
+    }
     let invites = project.sandbox.control("zitadel/invites", json!({}));
     if rehearsal.phase.command != DESTROY
         && invites.as_object().unwrap().values().any(|sent| sent["invitations"].as_u64() > Some(1))
@@ -145,7 +217,12 @@ fn try_point(project: &Project, rehearsal: &Rehearsal, write: usize, mishap: Mis
 
 /// `choose` is given each phase's points.
 fn sweep(fixture: &str, mut choose: impl FnMut(&mut Vec<(usize, Mishap)>)) {
-    let rehearsals = rehearse(fixture, if fixture == "northwind" { NORTHWIND } else { FULL_PLATFORM });
+    let phases = match fixture {
+        "northwind" => NORTHWIND,
+        "tenant" => TENANT,
+        _ => FULL_PLATFORM,
+    };
+    let rehearsals = rehearse(fixture, phases);
     let mut points = Vec::new();
     for rehearsal in &rehearsals {
         let mut own = (0..rehearsal.writes).flat_map(|write| MISHAPS.map(|mishap| (write, mishap))).collect();
@@ -181,4 +258,13 @@ fn one_rerun_recovers_from_a_mishap_at_any_write() {
     for fixture in fixtures.split(',') {
         sweep(fixture, |points| *points = points.iter().copied().skip(part - 1).step_by(parts).collect());
     }
+}
+
+#[test]
+fn one_rerun_recovers_at_any_stage_of_a_tenants_life() {
+    let mut random = StdRng::seed_from_u64(1);
+    sweep("tenant", |points| {
+        points.shuffle(&mut random);
+        points.truncate(1);
+    });
 }

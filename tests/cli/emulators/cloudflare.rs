@@ -178,13 +178,13 @@ fn a_host_needs_its_zone_connector_and_ingress_and_meets_access_first() {
     let rule = json!({"hostname": "app.acme.example", "service": "http://localhost:80"});
     assert_eq!(api.refusal("PUT", &configuration, json!({"config": {"ingress": [rule]}})), (400, 1056));
     api.ok("PUT", &configuration, json!({"config": {"ingress": [rule, {"service": "http_status:404"}]}}));
-    assert_eq!(api.visit("/").0, 404, "the origin's proxy answers");
+    assert_eq!(api.visit("/").0, 503, "the origin's proxy answers");
 
     api.create(&apps, app("app.acme.example", &staff));
     let open =
         api.create(&policies, json!({"name": "open", "decision": "bypass", "include": [{"everyone": {}}]}));
     api.create(&apps, app("app.acme.example/health", &open));
-    assert_eq!(["/", "/healthy", "/health/db"].map(|path| api.visit(path).0 == 404), [false, false, true]);
+    assert_eq!(["/", "/healthy", "/health/db"].map(|path| api.visit(path).0 == 503), [false, false, true]);
     assert_eq!(api.refusal("POST", &apps, app("APP.acme.example", &open)), (409, 11010));
     assert_eq!(api.refusal("DELETE", &staff, Value::Null), (409, 12132));
 

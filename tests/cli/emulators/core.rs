@@ -132,7 +132,7 @@ fn a_mistaken_control_is_refused() {
         assert_eq!(sandbox.post(&format!("/_sandbox/{route}"), body.clone()).0, 400, "{route} {body}");
     }
     assert_eq!(sandbox.put("/_sandbox/snapshot", json!({})).0, 400);
-    assert_eq!(sandbox.request("GET", "/_sandbox/world", &[HOST], None).0, 404);
+    assert_eq!(sandbox.request("GET", "/_sandbox/world", &[HOST], None).0, 503);
 }
 
 #[test]

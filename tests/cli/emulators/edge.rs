@@ -38,7 +38,7 @@ fn visit(sandbox: &Sandbox, host: &str) -> (u16, Value) {
 #[test]
 fn without_cloudflare_the_proxy_alone_leads_to_an_app_and_its_issuer() {
     let sandbox = with_issuers(&[issuer(json!({"hosted": true}))]);
-    assert_eq!(visit(&sandbox, HOST.1).0, 404);
+    assert_eq!(visit(&sandbox, HOST.1).0, 503);
     deploy(&sandbox, "search", &format!("https://{}", HOST.1), &json!("set"));
 
     assert_eq!(visit(&sandbox, HOST.1), (200, json!("ok: search is running nginx:1.27\n")));
@@ -46,7 +46,7 @@ fn without_cloudflare_the_proxy_alone_leads_to_an_app_and_its_issuer() {
     created(sandbox.request("POST", "/keys", &[HOST], Some(json!({"uid": "k", "name": "n"}))));
 
     sandbox.control("coolify/crash", json!({"name": "search"}));
-    assert_eq!(visit(&sandbox, HOST.1).0, 404);
+    assert_eq!(visit(&sandbox, HOST.1).0, 503);
     sandbox.request("DELETE", "/keys/k", &[HOST], None);
     assert_eq!(live(&sandbox), ["k"]);
 }
@@ -75,7 +75,7 @@ fn behind_a_tunnel_every_link_is_needed() {
     assert_eq!(status(), 502);
 
     deploy(&sandbox, "connector", "http://connector.example", &tunnel["token"]);
-    assert_eq!(status(), 404);
+    assert_eq!(status(), 503);
 
     // Coolify forces HTTPS by default, which behind a tunnel is a loop.
     let shop = deploy(&sandbox, "shop", &format!("https://{SHOP}"), &json!("set"));

@@ -46,7 +46,11 @@ fn a_key_with_the_callers_id_is_minted_once_and_revoked_once() {
     assert_eq!((&key["secret"], &key["name"], &key["body"]), (&reply["key"], &json!("first"), &body));
     assert_eq!(call(&sandbox, "POST /keys", body).0, 409);
 
-    assert_eq!(call(&sandbox, "DELETE /keys/a/b", Value::Null).0, 404);
+    assert_eq!(
+        call(&sandbox, "DELETE /keys/a/b", Value::Null).0,
+        503,
+        "it fits no route, so only the proxy answers"
+    );
     assert_eq!(call(&sandbox, "DELETE /keys/a%2Fb", Value::Null).0, 204);
     assert_eq!(call(&sandbox, "DELETE /keys/a%2Fb", Value::Null).0, 404);
 }
@@ -129,7 +133,7 @@ fn an_issuer_with_no_known_host_keeps_each_hosts_keys_apart() {
 fn a_hosted_issuer_is_silent_until_it_is_deployed() {
     let sandbox = with_issuers(&[issuer(json!({"hosted": true}))]);
     let mint = || call(&sandbox, "POST /keys", json!({"uid": "k", "name": "n"})).0;
-    assert_eq!(mint(), 404);
+    assert_eq!(mint(), 503);
     sandbox.control("seed", json!({"cloudflare_account": "0123456789abcdef0123456789abcdef"}));
     assert_eq!(mint(), 530);
     assert!(live(&sandbox).is_empty());

@@ -215,7 +215,7 @@ fn a_list_that_is_truly_empty_holds_nothing_back() {
 fn a_poll_that_fails_says_nothing_about_its_object() {
     let project =
         Project::new(&[(FILE, &platform("databases: { main: { engine: postgres, runtime_role: true } }"))]);
-    spoil(&project.sandbox, "coolify GET /logs$", &json!({"status": 403}));
+    spoil(&project.sandbox, "coolify GET /executions$", &json!({"status": 403}));
     project.run("apply --yes").exits(1).says("HTTP 403");
 }
 

@@ -157,7 +157,10 @@ fn postgres_gets_the_mount_of_its_real_version_or_is_refused() {
             FILE,
             &platform(&format!("databases:\n  main: {{ engine: postgres, image: '{image}' }}\n")),
         )]);
-        assert_eq!(project.plan().says("names no major version").blocked(), [DATABASE]);
+        assert_eq!(
+            project.plan().says("names no major version").blocked(),
+            [DATABASE, "platform/coolify.backup/main"]
+        );
     }
 }
 

@@ -9,22 +9,30 @@ scenarios! {
     an_app_and_its_parts: APP;
     a_database_and_its_backup: DATABASE;
     a_compose_service: SERVICE;
-    an_orgs_network: NETWORK;
+    an_orgs_network: super::network::NETWORK;
+    a_job_and_a_login: super::jobs::JOB_AND_LOGIN;
 }
 
 pub const IMPOSSIBLE: &[(&str, &[Row], &str)] = &[
     ("coolify.project", &[Change, Replace], "its one field follows from the names of platform and scope"),
     ("coolify.proxy", &[Change, Replace], "it is one fixed setting, and whatever a person has set stands"),
     ("coolify.network", &[Change], "Coolify cannot move a container, so none of it can change"),
+    ("coolify.job", &[Drift], "nothing of it lasts in Coolify"),
+    ("coolify.login", &[Drift, Replace], "Coolify cannot see into a database, and only `rotate` replaces it"),
+    (
+        "coolify.restore",
+        &[Create, Change, Drift, Replace, Delete],
+        "no file declares one; see life/backups.rs and the sweep",
+    ),
 ];
 
-const EMPTY: &[(&str, &str)] = &[(FILE, "version: 1\nname: demo\n")];
+pub const EMPTY: &[(&str, &str)] = &[(FILE, "version: 1\nname: demo\n")];
 
 fn remove_all(project: &Project) {
     project.write(FILE, platform(""));
 }
 
-fn assert_nothing_left(project: &Project) {
+pub fn assert_nothing_left(project: &Project) {
     for list in ["/projects", "/applications", "/databases", "/services"] {
         assert_eq!(project.api("GET", list, None), json!([]), "{list}");
     }
@@ -290,7 +298,7 @@ const DATABASE: Scenario = Scenario {
         },
         Stage {
             row: Delete,
-            act: |project| project.edit(FILE, "    backup", "    # backup"),
+            act: |project| project.edit(FILE, "    backup", "    backup: false #"),
             steps: &["delete platform/coolify.backup/main"],
             check: |project| assert_eq!(project.below("database/main", "backups"), json!([])),
         },
@@ -393,72 +401,6 @@ const SERVICE: Scenario = Scenario {
                 "delete platform/coolify.project/platform",
             ],
             check: assert_nothing_left,
-        },
-    ],
-};
-
-const ORG: &str = "orgs/acme.yaml";
-
-fn anchor(project: &Project) -> String {
-    let services = project.list("/services");
-    assert_eq!(services.len(), 1);
-    services[0]["uuid"].as_str().unwrap().to_owned()
-}
-
-fn assert_on_its_own_network(project: &Project) {
-    let app = project.api("GET", &format!("/applications/{}", project.id("acme/coolify.app/web")), None);
-    assert_eq!(app["destination"]["network"], anchor(project));
-}
-
-const NETWORK: Scenario = Scenario {
-    files: EMPTY,
-    stages: &[
-        Stage {
-            row: Create,
-            act: |project| {
-                project.write(FILE, platform(""));
-                project.write(ORG, "apps:\n  web: { image: 'nginx:1' }\n");
-            },
-            steps: &[
-                "create acme/coolify.project/acme",
-                "create acme/coolify.network/server.main",
-                "create acme/coolify.app/web",
-                "deploy acme/coolify.deployment/apps.web",
-            ],
-            check: assert_on_its_own_network,
-        },
-        Stage {
-            row: Drift,
-            act: |project| {
-                let anchor = format!("/services/{}", anchor(project));
-                project.api("POST", &format!("{anchor}/stop?docker_cleanup=false"), None);
-                let is_down = || project.api("GET", &anchor, None)["status"].to_string().contains("exited");
-                crate::support::eventually("the anchor to stop", || is_down().then_some(()));
-            },
-            steps: &["update acme/coolify.network/server.main"],
-            check: |project| assert!(project.list("/services")[0]["status"].to_string().contains("running")),
-        },
-        Stage {
-            row: Replace,
-            act: |project| project.edit(ORG, " }", ", server: second }"),
-            steps: &[
-                "create acme/coolify.network/server.second",
-                "delete acme/coolify.network/server.main",
-                "replace acme/coolify.app/web",
-                "deploy acme/coolify.deployment/apps.web",
-            ],
-            check: assert_on_its_own_network,
-        },
-        Stage {
-            row: Delete,
-            act: |project| project.write(ORG, "title: Acme\n"),
-            steps: &[
-                "delete acme/coolify.deployment/apps.web",
-                "delete acme/coolify.app/web",
-                "delete acme/coolify.network/server.second",
-                "delete acme/coolify.project/acme",
-            ],
-            check: |project| assert_eq!(project.list("/services"), Vec::<serde_json::Value>::new()),
         },
     ],
 };

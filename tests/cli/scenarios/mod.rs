@@ -7,8 +7,10 @@ mod aws;
 mod cloudflare;
 mod coolify;
 mod issuer;
+mod jobs;
 mod live;
 mod local;
+mod network;
 mod sign_in;
 mod zitadel;
 
@@ -52,11 +54,11 @@ impl Row {
     /// Whether a step of this action tests the row for its own kind, and does not only follow from another's.
     fn is_tested_by(self, action: &str) -> bool {
         let actions: &[&str] = match self {
-            Self::Create => &["create", "deploy"],
-            Self::Change => &["update", "move", "deploy"],
+            Self::Create => &["create", "deploy", "run"],
+            Self::Change => &["update", "move", "deploy", "run"],
             Self::Drift => &["create", "update", "replace", "deploy"],
             // Where the address itself changes, the old object goes by a step of its own.
-            Self::Replace => &["replace", "deploy", "delete", "forget"],
+            Self::Replace => &["replace", "deploy", "run", "delete", "forget"],
             Self::Delete => &["delete", "forget"],
         };
         actions.contains(&action)

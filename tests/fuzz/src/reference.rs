@@ -46,6 +46,8 @@ mod decode {
         pub fn mismatch<T>(&mut self, _: &Node, _: &str) -> Option<T> {
             None
         }
+
+        pub fn error(&mut self, _: &crate::model::Span, _: &str, _: &str) {}
     }
 
     pub trait Decode: Sized {

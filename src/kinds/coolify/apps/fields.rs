@@ -103,7 +103,7 @@ kind! {
         command: String,
         /// In seconds.
         timeout: u64,
-        /// It cannot be declared. A plan shows a task that was turned off as drift.
+        /// It is `false` while the org is stopped. A plan shows any other task that was turned off as drift.
         enabled: bool,
     }
 }

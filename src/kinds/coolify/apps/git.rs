@@ -30,8 +30,8 @@ pub fn fields(
     let commit = commit.filter(|commit| commit.constant().is_none_or(|value| value.expose_text() != "HEAD"));
     let build =
         git.build.as_ref().filter(|build| build.value != BuildPack::Nixpacks).map(|build| build.as_str());
-    // A push would deploy past a pinned commit.
-    let auto_deploy = git.auto_deploy.unwrap_or(commit.is_none());
+    // A push would deploy past a pinned commit, or start an app that is stopped.
+    let auto_deploy = git.auto_deploy.unwrap_or(commit.is_none()) && cx.scope.stopped().is_none();
     let mut resource = resource
         .field(APP.source, source)
         .field(APP.repository, repository)

@@ -13,10 +13,11 @@ pub use self::fields::{
 };
 pub use self::section::{App, BuildPack, Commands, Git, Verify};
 use super::deployment::placed;
+use super::order::predecessors;
 use super::placement::{look_up, reach, server_name, with_limits};
 use super::way_in::{self, domains, has_tunnel};
 use super::{compose, entrypoint_option, variables};
-use crate::declaration::{Entry, Located};
+use crate::declaration::{Entry, Located, Text};
 use crate::kinds::coolify::{DEPLOYMENT, Published, WAY_IN};
 use crate::kinds::expand::{Consumer, Cx, Site, Target};
 use crate::model::{Resource, Value, sha256_hex};
@@ -43,13 +44,11 @@ pub fn outputs(cx: &mut Cx<'_, '_>, key: &str, app: &App) {
 }
 
 pub fn resources<'a>(cx: &mut Cx<'_, 'a>, key: &'a str, app: &Entry<App>) {
-    let sites = cx.sites_of(Target::App(key));
+    let sites = cx.served_sites(Target::App(key));
     let (resource, owner) = placed(cx, &APP, "apps", key, app, app.server.as_ref());
-    let consumer = Consumer {
-        url: sites.first().map(Site::url),
-        server: server_name(cx, app.server.as_ref()),
-        ..Consumer::new(owner.section, key, app)
-    };
+    let consumer = consumer(cx, key, app);
+    // The app's own settings wait too, so that after a failure nothing can deploy them.
+    let resource = resource.after(predecessors(cx, &app.after));
     let resource = application(cx, resource, app, &sites).field(APP.alias, alias(cx, key));
     let behind = resource.get(WAY_IN.behind).cloned();
     cx.add(resource);
@@ -59,31 +58,48 @@ pub fn resources<'a>(cx: &mut Cx<'_, 'a>, key: &'a str, app: &Entry<App>) {
     parts::tasks(cx, &owner, app);
     let deployment = owner.deployment(&feeders, behind);
     let deployment = deployment.optional(DEPLOYMENT.one_name, (!app.volumes.is_empty()).then_some(true));
-    let deployment = Resource { caution: stop_first(app), ..deployment };
-    if let Some(verify) = &app.verify {
+    let deployment =
+        Resource { caution: stop_first(app).filter(|_| cx.scope.stopped().is_none()), ..deployment };
+    if let Some(verify) = app.verify.as_ref().filter(|_| cx.scope.stopped().is_none()) {
         parts::verification(cx, &owner, verify, &sites, &deployment);
     }
     cx.add(deployment);
 }
 
+pub fn consumer(cx: &Cx<'_, '_>, key: &str, app: &Entry<App>) -> Consumer {
+    Consumer {
+        url: cx.sites_of(Target::App(key)).first().map(Site::url),
+        server: server_name(cx, app.server.as_ref()),
+        ..Consumer::new("apps", key, app)
+    }
+}
+
+/// Adds the fields that say which code the app runs.
+pub fn code(cx: &mut Cx<'_, '_>, resource: Resource<AppKind>, app: &App) -> Resource<AppKind> {
+    match (&app.image, &app.git) {
+        (Some(image), _) => image_code(cx, resource, image),
+        (_, Some(repository)) => git::fields(cx, resource, repository, app.commands.as_ref()),
+        _ => resource,
+    }
+}
+
+pub fn image_code(cx: &mut Cx<'_, '_>, mut resource: Resource<AppKind>, image: &Text) -> Resource<AppKind> {
+    let image = cx.plain_text(image, None);
+    let has_digest = image.constant().is_some_and(|image| image.expose_text().contains('@'));
+    let pin = look_up(cx, &mut resource, &image).filter(|_| !has_digest);
+    // The pin is gate enough, and a rollback's hold can take its place.
+    resource.gates.retain(|_| has_digest);
+    resource.field(APP.source, source::IMAGE).field(APP.image, image).optional(APP.pin, pin)
+}
+
 fn application(
     cx: &mut Cx<'_, '_>,
-    mut resource: Resource<AppKind>,
+    resource: Resource<AppKind>,
     app: &App,
     sites: &[Site<'_>],
 ) -> Resource<AppKind> {
-    if let Some(image) = &app.image {
-        let image = cx.plain_text(image, None);
-        let has_digest = image.constant().is_some_and(|image| image.expose_text().contains('@'));
-        let pin = look_up(cx, &mut resource, &image).filter(|_| !has_digest);
-        // The pin is gate enough, and a rollback's hold can take its place.
-        resource.gates.retain(|_| has_digest);
-        resource = resource.field(APP.source, source::IMAGE).field(APP.image, image).optional(APP.pin, pin);
-    }
-    if let Some(repository) = &app.git {
-        resource = git::fields(cx, resource, repository, app.commands.as_ref());
-    }
-    if let Some(text) = &app.entrypoint {
+    let mut resource = code(cx, resource, app);
+    if let Some(text) = &command_line(app) {
         let entrypoint = trimmed(cx, text);
         let spelt = entrypoint.eval(&|_| Ok(Value::plain("x"))).map(|value| value.expose_text());
         if let Ok(Err(block)) = spelt.map(|text| entrypoint_option(&text)) {
@@ -122,8 +138,19 @@ fn application(
         .field(APP.one_name, (!app.volumes.is_empty()).then_some(true))
 }
 
+/// Coolify has no setting for an image's command, so that becomes the end of the entrypoint.
+fn command_line(app: &App) -> Option<Text> {
+    let mut words = [&app.entrypoint, &app.command].into_iter().flatten().map(|line| Text::clone(line));
+    let mut line = words.next()?;
+    for more in words {
+        line.push_literal(" ");
+        line.extend(more);
+    }
+    Some(line)
+}
+
 fn stop_first(app: &App) -> Option<String> {
-    let cause = match &app.entrypoint {
+    let cause = match command_line(app) {
         _ if !app.volumes.is_empty() => "`volumes`",
         _ if !app.ports.is_empty() => "`ports`",
         Some(entrypoint) if entrypoint.as_literal()?.contains("--ip") => "`--ip` in its entrypoint",

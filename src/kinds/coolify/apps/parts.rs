@@ -15,6 +15,7 @@ pub fn tasks(cx: &mut Cx<'_, '_>, owner: &Parent, app: &App) {
             .field(TASK.name, name)
             .field(TASK.schedule, task.schedule.to_string())
             .field(TASK.command, command(cx, &task.command))
+            .optional(TASK.enabled, cx.scope.stopped().map(|_| false))
             .optional(TASK.timeout, task.timeout.as_ref().map(|limit| limit.as_secs()));
         cx.add(resource);
     }

@@ -24,10 +24,16 @@ records! {
         pub commands: Option<Commands>,
         /// Replaces the image's entrypoint. It is one line, or a list of its words.
         pub entrypoint: Option<CommandLine>,
+        /// What an image runs in place of its own entrypoint and command. It follows `entrypoint`, if that is set.
+        pub command: Option<CommandLine>,
+        /// What must work before the app is changed or deployed, such as `jobs.migrate` or `apps.web`.
+        pub after: Vec<Located<String>>,
         /// The port that the app listens on.
         pub port: Option<Located<u16>> [1..=65535],
         /// `@`, labels or full names, each perhaps with a `/path`. Without any, the app has no public address.
         pub hosts: Vec<Located<Host>>,
+        /// Earlier hosts, which redirect to the first of `hosts` with their path and query.
+        pub redirect_from: Vec<Located<Host>>,
         /// The name of a Coolify server, if not the default one.
         pub server: Option<Located<String>>,
         /// TCP ports of the server to publish, as `"SERVER:CONTAINER"`.
@@ -119,12 +125,15 @@ impl Rules for App {
     fn check_fields(fields: &mut Fields) {
         fields.exactly_one("git", "image");
         if fields.has("image") && !fields.has("git") {
+            fields.forbid("commands", "is only for an app built from `git`", "for an image, use `command`");
+        } else if fields.has("git") {
             fields.forbid(
-                "commands",
-                "is only for an app built from `git`",
-                "for an image, use `entrypoint`",
+                "command",
+                "is only for an app with an `image`",
+                "use `commands.start` or `entrypoint`",
             );
         }
+        fields.needs("redirect_from", "hosts");
         fields.needs("access", "hosts");
         fields.not_left_empty("access", "`emails` or `domains`");
         fields.needs("verify", "hosts");
@@ -132,6 +141,9 @@ impl Rules for App {
 
     fn check_values(&mut self, cx: &mut Context) {
         check_image(self.image.as_ref(), cx);
+        for host in self.redirect_from.iter().filter(|host| host.path.is_some()) {
+            cx.error(&host.span, "only a whole host can redirect", "remove the path, which is kept anyway");
+        }
         let published = self.ports.iter().map(|port| (port.server.to_string(), &port.span));
         check_distinct("server port", published, cx);
         let volumes = self.volumes.values().map(|volume| (volume.path.to_string(), &volume.path.span));

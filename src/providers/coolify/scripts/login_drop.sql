@@ -1,5 +1,4 @@
--- Removes the login `runtime`, and ends its sessions. No data is lost.
--- Run it as the database's owner. Running it again is harmless.
+-- Removes the login `runtime`, and ends its sessions. No data is lost, and running this again is harmless.
 
 -- This is committed first, so that nobody signs in while the rest runs.
 DO $$
@@ -25,7 +24,5 @@ BEGIN
         DROP OWNED BY runtime;
         DROP ROLE runtime;
     END IF;
-    -- orgform believes that the login is gone only after it has seen this line in the server's log.
-    RAISE LOG 'orgform runtime role % is dropped', '{{receipt}}';
 END
 $$;
