@@ -63,7 +63,8 @@ ALL_DATA = [
         SHOP + "shop.people.insertMany([{_id: 1, name: 'é 😀'}, {_id: 2}]); shop.people.createIndex({name: 1})",
         SHOP + "shop.people.updateMany({}, {$set: {name: 'damaged'}}); shop.later.insertOne({_id: 1})",
         SHOP
-        + "print(EJSON.stringify([shop.getCollectionNames().sort(), shop.people.getIndexes(), shop.people.find().toArray()]))",
+        + "print(EJSON.stringify([shop.getCollectionNames().sort(), shop.people.getIndexes()]));"
+        + "print(EJSON.stringify(shop.people.find().toArray()))",
     ),
 ]
 

@@ -218,13 +218,9 @@ impl Networks {
             write.mark.is_sibling(&it.name) || Some(&*it.network) == anchor.as_ref().map(Uuid::as_str)
         };
         let own = destinations.iter().filter(|it| it.server_uuid == server.named.uuid).find(is_own);
+        let is_new = anchor.is_none();
         let anchor = match anchor.clone() {
-            Some(anchor) => {
-                let path = Services.one(&anchor);
-                let row: Row = client.get_written(write, &path).await?;
-                client.patch(&path, &row.identity(write)?).await?;
-                anchor
-            }
+            Some(anchor) => anchor,
             None => {
                 let compose = STANDARD.encode(anchor_compose(own.map(|own| own.network.as_str())));
                 let placement = client.placement(write).await?.body;
@@ -251,6 +247,11 @@ impl Networks {
             }
             None => self.name_network(write, server, network, &name).await?,
         };
+        // A plan compares the anchor's name, so that changes last.
+        if !is_new {
+            let row: Row = client.get_written(write, &Services.one(&anchor)).await?;
+            client.patch(&Services.one(&anchor), &row.identity(write)?).await?;
+        }
         Ok(Written { outputs: outputs(&destination), ..written })
     }
 
