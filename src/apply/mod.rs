@@ -19,10 +19,10 @@ use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use schedule::Schedule;
 use tokio_util::sync::{CancellationToken, DropGuard};
-pub use waves::{Halt, Rollout};
+pub use waves::{Gate, Halt};
 
 use crate::model::{Address, Block, Desired, Drivers, Error, Fault};
-use crate::plan::{Outcome, Plan, Progress};
+use crate::plan::{Outcome, Plan, Progress, Rollout};
 use crate::state::Ledger;
 
 pub struct Run<'a> {
@@ -36,7 +36,8 @@ pub struct Run<'a> {
     pub parallel: usize,
     /// Where the user has consented to losses that the plan does not show.
     pub consent: &'a BTreeSet<Address>,
-    pub rollout: Option<Rollout>,
+    pub rollout: Option<&'a Rollout>,
+    pub gate: &'a dyn Gate,
 }
 
 struct Executor<'a> {
@@ -66,7 +67,7 @@ pub async fn apply(run: &Run<'_>) -> (Vec<Outcome>, Option<Halt>) {
         }
         match running.next().await {
             Some((place, outcome)) => schedule.finish(place, outcome),
-            None if !executor.halt.is_cancelled() && schedule.open_wave() => {}
+            None if !executor.halt.is_cancelled() && schedule.open_wave().await => {}
             None => break,
         }
     }

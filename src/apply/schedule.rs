@@ -64,9 +64,8 @@ impl<'a> Schedule<'a> {
             slots: BTreeMap::new(),
             occupied: BTreeMap::new(),
             delivers: BTreeMap::new(),
-            waves: Waves::new(executor.run.plan, executor.run.rollout),
+            waves: Waves::new(executor.run),
         };
-        schedule.open_wave();
         for (place, step) in steps.iter().enumerate() {
             step.after.iter().for_each(|earlier| schedule.dependents[*earlier].push(place));
             if step.after.is_empty() {
@@ -80,8 +79,8 @@ impl<'a> Schedule<'a> {
         schedule
     }
 
-    pub fn open_wave(&mut self) -> bool {
-        let held = self.waves.open_next(&self.outcomes, self.executor.run.progress.as_ref());
+    pub async fn open_wave(&mut self) -> bool {
+        let held = self.waves.open_next(&self.outcomes).await;
         held.iter().flatten().for_each(|place| self.enqueue(*place));
         held.is_some()
     }
@@ -146,7 +145,7 @@ impl<'a> Schedule<'a> {
 
     /// One outcome for each step, and where a rollout stopped if it did.
     pub fn close(self) -> (Vec<Outcome>, Option<Halt>) {
-        let halt = self.waves.halt(&self.outcomes).filter(|_| !self.executor.halt.is_cancelled());
+        let halt = self.waves.halt();
         (self.outcomes.into_iter().map(|outcome| outcome.unwrap_or(Outcome::Skipped)).collect(), halt)
     }
 

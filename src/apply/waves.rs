@@ -1,102 +1,126 @@
 //! Holds each org's steps back until its wave, and says whether there is to be another.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::num::NonZeroUsize;
 
-use crate::model::ScopeName;
-use crate::plan::{Outcome, Plan, Progress};
+use async_trait::async_trait;
 
-#[derive(Clone, Copy)]
-pub struct Rollout {
-    /// How many orgs a wave has. Those with no step take no place.
-    pub batch: NonZeroUsize,
-    /// How many orgs may fail before no further wave is started.
-    pub max_failures: usize,
+use super::Run;
+use crate::model::{Error, ScopeName};
+use crate::plan::{Outcome, Wave};
+
+/// What stands between one wave and the next.
+#[async_trait]
+pub trait Gate: Sync {
+    /// It is called before the org's first step.
+    fn begins(&self, org: &ScopeName);
+    /// Soaks those `orgs` of the wave whose steps have not failed, and gives the ones that fail now. It ends early
+    /// once there are more than `tolerated`. An error means that their health is not known.
+    async fn ends(
+        &self,
+        wave: &Wave,
+        orgs: BTreeSet<ScopeName>,
+        tolerated: usize,
+    ) -> Result<BTreeSet<ScopeName>, Error>;
 }
 
-/// A rollout that ended before its last wave.
+/// A rollout that was stopped.
 pub struct Halt {
     pub waves_run: usize,
     pub waves: usize,
     pub failed: BTreeSet<ScopeName>,
+    /// Why the last wave could not be watched, if it is that and not its failures which stopped the rollout.
+    pub unwatched: Option<Error>,
     /// The orgs of which no step was started.
     pub untouched: BTreeSet<ScopeName>,
 }
 
 pub(super) struct Waves<'a> {
-    plan: &'a Plan,
-    max_failures: usize,
-    orgs: Vec<Vec<&'a ScopeName>>,
+    run: &'a Run<'a>,
+    waves: &'a [Wave],
     /// For each step, how many waves must have opened.
     due: Vec<usize>,
     open: usize,
     held: Vec<usize>,
     touched: BTreeSet<&'a ScopeName>,
+    /// The orgs of the opened waves that have failed, in a step or in a soak.
+    failed: BTreeSet<ScopeName>,
+    unwatched: Option<Error>,
 }
 
 impl<'a> Waves<'a> {
-    /// With no rollout, all orgs are one wave.
-    pub fn new(plan: &'a Plan, rollout: Option<Rollout>) -> Self {
-        let scopes = plan.steps.iter().map(|step| &step.address.scope);
-        let orgs = Vec::from_iter(scopes.filter(|scope| !scope.is_platform()).collect::<BTreeSet<_>>());
-        let batch = rollout.map_or(usize::MAX, |rollout| rollout.batch.get());
-        let orgs: Vec<Vec<&ScopeName>> = orgs.chunks(batch).map(<[_]>::to_vec).collect();
-        let wave_of: BTreeMap<&ScopeName, usize> =
-            orgs.iter().zip(1..).flat_map(|(orgs, wave)| orgs.iter().map(move |org| (*org, wave))).collect();
+    /// The first wave is open. With no rollout, no step is held back.
+    pub fn new(run: &'a Run<'a>) -> Self {
+        let (steps, waves) = (&run.plan.steps, run.rollout.map(|it| it.waves.as_slice()).unwrap_or_default());
+        let wave_of: BTreeMap<&ScopeName, usize> = waves
+            .iter()
+            .zip(1..)
+            .flat_map(|(wave, number)| wave.orgs.iter().map(move |org| (org, number)))
+            .collect();
 
         // A wave may need a step of a later org, through a platform step that takes that org's
         // exports. Only that step is brought forward. The platform's own run as soon as they can.
-        let own = |scope| wave_of.get(scope).copied();
-        let mut due: Vec<usize> =
-            plan.steps.iter().map(|step| own(&step.address.scope).unwrap_or(usize::MAX)).collect();
-        for (place, step) in plan.steps.iter().enumerate().rev() {
+        let own = |scope| wave_of.get(scope).copied().unwrap_or(waves.len());
+        let mut due: Vec<usize> = steps.iter().map(|step| own(&step.address.scope)).collect();
+        for (place, step) in steps.iter().enumerate().rev() {
             step.after.iter().for_each(|earlier| due[*earlier] = due[*earlier].min(due[place]));
             if step.address.scope.is_platform() {
                 due[place] = 0;
             }
         }
-        let max_failures = rollout.map_or(0, |rollout| rollout.max_failures);
-        Self { plan, max_failures, orgs, due, open: 0, held: Vec::new(), touched: BTreeSet::new() }
+        run.progress.wave(0);
+        let (touched, failed) = Default::default();
+        Self { run, waves, due, open: 1, held: Vec::new(), touched, failed, unwatched: None }
     }
 
     /// Whether a ready step may start. If not, [`Self::open_next`] gives it back in time.
     pub fn admits(&mut self, place: usize) -> bool {
-        let admitted = self.due[place] <= self.open;
-        match admitted {
-            true => drop(self.touched.insert(&self.plan.steps[place].address.scope)),
-            false => self.held.push(place),
+        let (admitted, scope) = (self.due[place] <= self.open, &self.run.plan.steps[place].address.scope);
+        if !admitted {
+            self.held.push(place);
+        } else if self.touched.insert(scope) {
+            self.run.gate.begins(scope);
         }
         admitted
     }
 
-    /// Opens a further wave, if there is to be one, and gives the steps that were held back.
-    pub fn open_next(&mut self, outcomes: &[Option<Outcome>], progress: &dyn Progress) -> Option<Vec<usize>> {
-        let orgs = self.orgs.get(self.open).filter(|_| self.failed(outcomes).len() <= self.max_failures)?;
-        self.open += 1;
-        if self.orgs.len() > 1 {
-            progress.wave(self.open, self.orgs.len(), orgs);
+    fn tolerated(&self) -> Option<usize> {
+        self.run.rollout?.max_failures.checked_sub(self.failed.len())
+    }
+
+    /// Ends the open wave, none of whose steps is running. If there is to be another, it gives the steps that
+    /// were held back.
+    pub async fn open_next(&mut self, outcomes: &[Option<Outcome>]) -> Option<Vec<usize>> {
+        let wave = self.waves.get(self.open - 1)?;
+        let opened: BTreeSet<&ScopeName> =
+            self.waves.iter().take(self.open).flat_map(|it| &it.orgs).collect();
+        for (step, outcome) in self.run.plan.steps.iter().zip(outcomes) {
+            if matches!(outcome, Some(Outcome::Failed(_) | Outcome::Skipped))
+                && opened.contains(&step.address.scope)
+            {
+                self.failed.insert(step.address.scope.clone());
+            }
         }
+        let tolerated = self.tolerated()?;
+        wave.soak.inspect(|_| self.run.progress.soak(self.open - 1));
+        let sound = wave.orgs.iter().filter(|org| !self.failed.contains(org)).cloned().collect();
+        let verdict = self.run.gate.ends(wave, sound, tolerated).await;
+        self.failed.extend(verdict.map_err(|error| self.unwatched = Some(error)).ok()?);
+        self.tolerated().and(self.waves.get(self.open))?;
+        self.run.progress.wave(self.open);
+        self.open += 1;
         Some(std::mem::take(&mut self.held))
     }
 
-    pub fn halt(&self, outcomes: &[Option<Outcome>]) -> Option<Halt> {
-        let failed = self.failed(outcomes);
-        let untouched =
-            self.orgs.iter().skip(self.open).flatten().filter(|org| !self.touched.contains(**org));
-        (self.open < self.orgs.len() && failed.len() > self.max_failures).then(|| Halt {
+    pub fn halt(self) -> Option<Halt> {
+        let has_effect = self.open < self.waves.len() || self.run.rollout?.takes_back;
+        let untouched = self.waves.iter().skip(self.open).flat_map(|wave| &wave.orgs);
+        let untouched = untouched.filter(|org| !self.touched.contains(org)).cloned().collect();
+        (self.unwatched.is_some() || has_effect && self.tolerated().is_none()).then_some(Halt {
             waves_run: self.open,
-            waves: self.orgs.len(),
-            failed,
-            untouched: untouched.copied().cloned().collect(),
+            waves: self.waves.len(),
+            failed: self.failed,
+            unwatched: self.unwatched,
+            untouched,
         })
-    }
-
-    /// Of the orgs whose wave has opened. One that a failure of the platform stopped counts too.
-    fn failed(&self, outcomes: &[Option<Outcome>]) -> BTreeSet<ScopeName> {
-        let opened: BTreeSet<&ScopeName> = self.orgs.iter().take(self.open).flatten().copied().collect();
-        let steps = self.plan.steps.iter().zip(outcomes);
-        let failed =
-            steps.filter(|(_, outcome)| matches!(outcome, Some(Outcome::Failed(_) | Outcome::Skipped)));
-        failed.map(|(step, _)| &step.address.scope).filter(|scope| opened.contains(scope)).cloned().collect()
     }
 }

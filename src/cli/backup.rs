@@ -1,21 +1,26 @@
 use serde_json::json;
 
+use super::selection::{Filter, Waves, open_for_labels};
 use super::{Context, Exit};
-use crate::model::ScopeName;
+use crate::plan::Request;
 use crate::report::json;
 use crate::report::style::table;
-use crate::run::{Backup, DumpState, Failure};
+use crate::run::{Backup, DumpState, Failure, Selection, Workspace};
 
 /// Dump a database now, and wait until the dump is in its storage
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  orgform backup acme main")]
+#[command(override_usage = "orgform backup [OPTIONS] [SCOPE[,SCOPE]...] [KEY]")]
+#[command(after_help = "Examples:\n  orgform backup acme main\n  orgform backup --all --batch 5")]
 pub struct Take {
     #[command(flatten)]
     which: Which,
+    #[command(flatten)]
+    waves: Waves,
 }
 
 /// List a database's dumps, newest first
 #[derive(clap::Args)]
+#[command(override_usage = "orgform backups [OPTIONS] [SCOPE[,SCOPE]...] [KEY]")]
 #[command(after_help = "Example:\n  orgform backups acme")]
 pub struct List {
     #[command(flatten)]
@@ -24,14 +29,26 @@ pub struct List {
 
 #[derive(clap::Args)]
 struct Which {
-    /// `platform` or an org's slug
-    scope: ScopeName,
-    /// The key of a database; none means all that have backups
-    key: Option<String>,
+    /// The scopes, unless -l or --all selects them; then the key of a database. No key means all that have backups
+    #[arg(value_name = "SCOPE KEY")]
+    words: Vec<String>,
+    #[command(flatten)]
+    filter: Filter,
 }
 
-pub async fn take(Take { which }: Take, cx: &Context) -> Result<Exit, Failure> {
-    let results = cx.workspace_for(&[], &[]).await?.back_up(&which.scope, which.key.as_deref()).await?;
+impl Which {
+    async fn open(&self, cx: &Context) -> Result<(Workspace, Request, Selection, Option<String>), Failure> {
+        let (selection, key) = self.filter.split(&self.words, false)?;
+        let workspace = open_for_labels(cx, &selection).await?;
+        let scopes = workspace.choose(&selection).await?.into_iter().collect();
+        let request = Request { scopes, is_sweeping: selection.named.is_empty(), ..Request::default() };
+        Ok((workspace, request, selection, key))
+    }
+}
+
+pub async fn take(Take { which, waves }: Take, cx: &Context) -> Result<Exit, Failure> {
+    let (workspace, request, selection, key) = which.open(cx).await?;
+    let results = workspace.back_up(&request, key.as_deref(), &waves.pacing(&selection.named)).await?;
     let (mut taken, mut errors) = (Vec::new(), Vec::new());
     results
         .into_iter()
@@ -44,8 +61,12 @@ pub async fn take(Take { which }: Take, cx: &Context) -> Result<Exit, Failure> {
 }
 
 pub async fn list(List { which }: List, cx: &Context) -> Result<Exit, Failure> {
-    let all = cx.workspace_for(&[], &[]).await?.backups(&which.scope, which.key.as_deref()).await?;
-    let none = || format!("`{0}` has no dumps yet; `orgform backup {0}` takes one.\n", which.scope);
+    let (workspace, request, selection, key) = which.open(cx).await?;
+    let all = workspace.backups(&request, key.as_deref()).await?;
+    let none = || match selection.named.as_slice() {
+        [scope] => format!("`{scope}` has no dumps yet; `orgform backup {scope}` takes one.\n"),
+        _ => "There are no dumps yet; `orgform backup` takes them.\n".to_owned(),
+    };
     cx.result(
         || if all.is_empty() { none() } else { text(&all) },
         || json!({ "format": json::FORMAT, "backups": all }),

@@ -9,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Exit, Format, Globals, sandbox};
 use crate::declaration::VarOverride;
-use crate::model::{Diagnostic, Error, ScopeName};
+use crate::model::{Diagnostic, Environment, Error, ScopeName};
 use crate::report::{json, markdown, text};
-use crate::run::{Failure, Files, SandboxMode, Workspace};
+use crate::run::{Failure, Files, Reading, SandboxMode, Workspace};
 use crate::sandbox::Sandbox;
 
 pub struct Context {
@@ -21,27 +21,53 @@ pub struct Context {
     emulators: OnceLock<Sandbox>,
     /// Why a result could not be printed.
     unprinted: OnceLock<Error>,
+    acted_on: OnceLock<Option<Environment>>,
 }
 
 impl Context {
     pub fn new(globals: Globals, interrupt: CancellationToken) -> Self {
-        Self { globals, interrupt, emulators: OnceLock::new(), unprinted: OnceLock::new() }
+        Self {
+            globals,
+            interrupt,
+            emulators: OnceLock::new(),
+            unprinted: OnceLock::new(),
+            acted_on: OnceLock::new(),
+        }
+    }
+
+    /// CI systems set a variable that has no value to an empty one.
+    pub fn environment(&self) -> Option<&str> {
+        self.globals.environment.as_deref().map(str::trim).filter(|name| !name.is_empty())
+    }
+
+    pub fn reading<'a>(&'a self, vars: &'a [VarOverride]) -> Reading<'a> {
+        Reading { vars, environment: self.environment(), ..Reading::default() }
+    }
+
+    pub fn files(&self, reading: Reading<'_>) -> Result<Files, Failure> {
+        Files::load(&self.globals.dir, reading)
     }
 
     pub async fn workspace(&self, vars: &[VarOverride]) -> Result<Workspace, Failure> {
-        self.open(Files::load(&self.globals.dir, vars)?).await
+        self.open(self.files(self.reading(vars))?).await
     }
 
-    /// The project even if the file of an org that is not `needed` has errors.
+    /// The project even if the file of an org that is not needed has errors.
     pub async fn workspace_for(
         &self,
-        needed: &[ScopeName],
+        is_needed: impl Fn(&ScopeName) -> bool + Sync,
         vars: &[VarOverride],
     ) -> Result<Workspace, Failure> {
-        self.open(Files::load_for(&self.globals.dir, vars, needed)?).await
+        self.open(Files::load_for(
+            &self.globals.dir,
+            Reading { only: Some(&is_needed), ..self.reading(vars) },
+        )?)
+        .await
     }
 
-    async fn open(&self, files: Files) -> Result<Workspace, Failure> {
+    /// The first environment that is opened is the one that the command acts on.
+    pub async fn open(&self, files: Files) -> Result<Workspace, Failure> {
+        self.acted_on.get_or_init(|| files.project.environment.clone());
         self.report_diagnostics(&files.warnings);
         let mode = match &self.globals.sandbox_url {
             _ if self.globals.sandbox => {
@@ -65,8 +91,23 @@ impl Context {
         self.globals.format == Format::Markdown
     }
 
+    /// A command that a message suggests would otherwise act on the default environment when it is pasted.
+    pub fn aimed(&self, text: &str) -> String {
+        let Some(own) = self.acted_on.get().and_then(Option::as_ref).filter(|it| !it.is_default()) else {
+            return text.to_owned();
+        };
+        [' ', '\n'].iter().fold(text.to_owned(), |text, gap| {
+            text.replace(&format!("`orgform{gap}"), &format!("`orgform{gap}-e {} ", own.name))
+        })
+    }
+
     /// Prints a command's result in the format that was asked for.
     pub fn result(&self, text: impl FnOnce() -> String, json: impl FnOnce() -> Json) {
+        self.data(|| self.aimed(&text()), json);
+    }
+
+    /// The same for a result that is the user's own text.
+    pub fn data(&self, text: impl FnOnce() -> String, json: impl FnOnce() -> Json) {
         self.print(&match self.globals.format {
             Format::Text => text(),
             Format::Json => format!("{:#}\n", json()),
@@ -94,7 +135,7 @@ impl Context {
     }
 
     pub fn tell(&self, text: &str) {
-        let _ = anstream::stderr().write_all(text.as_bytes());
+        let _ = anstream::stderr().write_all(self.aimed(text).as_bytes());
     }
 
     /// The terminal's width, if results go to one.
@@ -112,7 +153,7 @@ impl Context {
     pub fn preview(&self, will_ask: bool, text: impl Fn(Option<usize>) -> String) {
         let is_result = self.globals.format == Format::Text;
         if is_result {
-            self.print(&text(self.width()));
+            self.print(&self.aimed(&text(self.width())));
         }
         if will_ask && self.can_ask() && !(is_result && io::stdout().is_terminal()) {
             self.tell(&text(self.width_to_tell()));
@@ -123,8 +164,14 @@ impl Context {
         io::stdin().is_terminal() && io::stderr().is_terminal()
     }
 
+    /// A question that says which environment it is about.
+    pub fn prompt(&self, question: &str) -> String {
+        self.acted_on.get().and_then(Option::as_ref).map(|it| format!("{it}: ")).unwrap_or_default()
+            + question
+    }
+
     pub async fn ask(&self, question: &str) -> Result<String, Error> {
-        self.tell(question);
+        self.tell(&format!("\n{}", self.prompt(question)));
         let line = self.input(|| io::stdin().lines().next().transpose()).await?;
         if line.is_none() {
             // Ctrl-D leaves the cursor after the question.
@@ -134,7 +181,7 @@ impl Context {
     }
 
     pub async fn confirm(&self) -> Result<bool, Error> {
-        Ok(matches!(self.ask("\nGo ahead? [y/N] ").await?.to_lowercase().as_str(), "y" | "yes"))
+        Ok(matches!(self.ask("Go ahead? [y/N] ").await?.to_lowercase().as_str(), "y" | "yes"))
     }
 
     /// Waits for the user, or for an interrupt.
@@ -170,7 +217,8 @@ impl Context {
             let diagnostics = failure.diagnostics.iter().map(|diagnostic| diagnostic.render(true) + "\n\n");
             let all: String =
                 diagnostics.chain(failure.errors.iter().map(|error| text::error(error, None))).collect();
-            self.print(&format!("### orgform failed\n\n{}", markdown::verbatim(&all)));
+            let title = self.prompt("orgform failed");
+            self.print(&format!("### {title}\n\n{}", markdown::verbatim(&self.aimed(&all))));
         }
         self.report_diagnostics(&failure.diagnostics);
         self.report_errors(&failure.errors);

@@ -1,53 +1,17 @@
 //! What every command that runs a plan shares: lease, plan, approval, steps and summary.
 
-use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::time::Duration;
 
+use super::approval::{Approval, Freshness, approve, compare};
 use super::question::Question;
 use super::{Context, Exit};
-use crate::model::{Address, Error, ScopeName};
-use crate::plan::{Outcome, Plan, Request};
+use crate::model::{Error, Fault};
+use crate::plan::{Outcome, Request, Rollout};
 use crate::report::progress::Display;
 use crate::report::stale::Approved;
 use crate::report::{Report, json, markdown, text};
-use crate::run::{Execution, Failure, Prepared, Rollout, Workspace, unread};
-
-#[derive(clap::Args)]
-pub struct Approval {
-    /// Go ahead without asking
-    #[arg(long, short)]
-    pub yes: bool,
-    /// Consent to the losses of data that the plan shows; with =ADDRESS, to any at that address
-    #[arg(long, value_name = "ADDRESS", num_args = 0..=1, require_equals = true, default_missing_value = "", value_parser = place_of_loss)]
-    pub allow_data_loss: Vec<Allowed>,
-    /// How long to queue behind another run
-    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = super::duration)]
-    pub wait: Duration,
-}
-
-#[derive(Clone, PartialEq)]
-pub enum Allowed {
-    Shown,
-    At(Address),
-}
-
-fn place_of_loss(text: &str) -> Result<Allowed, &'static str> {
-    match text.parse() {
-        _ if text.is_empty() => Ok(Allowed::Shown),
-        Ok(address) => Ok(Allowed::At(address)),
-        Err(_) => Err("give an address as the plan prints it, such as acme/aws.stack/orders"),
-    }
-}
-
-impl Approval {
-    pub fn named_losses(&self) -> BTreeSet<Address> {
-        let named =
-            |allowed: &Allowed| if let Allowed::At(address) = allowed { Some(address.clone()) } else { None };
-        self.allow_data_loss.iter().filter_map(named).collect()
-    }
-}
+use crate::run::{Executed, Execution, Failure, Pacing, Prepared, Workspace, unread};
 
 #[derive(clap::Args)]
 pub struct Pace {
@@ -61,19 +25,16 @@ pub struct Job<'a> {
     pub request: Request,
     pub approval: &'a Approval,
     pub pace: &'a Pace,
+    pub pacing: Pacing,
 }
 
 /// What `apply` and `destroy` can add to a job.
 #[derive(Default)]
 pub struct Terms {
     pub question: Option<Question>,
-    /// It stands for `--yes`, and any other plan is refused.
+    /// It stands for `--yes`, and any other steps are refused.
     pub approved: Option<Approved>,
-    pub rollout: Option<Rollout>,
 }
-
-/// Why the plan is not applied, if it is not.
-type Verdict = Result<(), (Exit, Vec<Error>)>;
 
 pub async fn converge(cx: &Context, workspace: &Workspace, job: Job<'_>) -> Result<Exit, Failure> {
     converge_on(cx, workspace, job, Terms::default()).await
@@ -89,54 +50,138 @@ pub async fn converge_on(
     let asked = terms.question.as_ref().map(|question| question.to_saved(workspace, cx.wants_json()));
     let asked = asked.transpose()?.flatten();
     let work = async {
-        let prepared = workspace.prepare(job.request.clone()).await?;
-        let planned = Report { question: asked.as_ref(), ..report(workspace, &prepared) };
-        let plan = &prepared.plan;
-        let idle = plan.steps.is_empty() && plan.refusals.is_empty();
-        cx.preview(!idle && !yes, |width| text::plan(&planned, width));
-        let verdict = match terms.approved.as_ref().and_then(|approved| approved.stale(&planned)) {
-            Some(stale) => Err((Exit::Refused, vec![stale])),
-            None => approve(cx, plan, &job, yes).await?,
-        };
-        if let Err((exit, mut errors)) = verdict {
-            errors.extend(unread::errors(plan));
-            workspace.record_refusal(job.command, &prepared, exit == Exit::Refused, &errors).await;
-            conclude(cx, &Report { errors: &errors, ..planned }, String::new);
-            return Ok(if plan.unread.is_empty() { exit } else { Exit::Error });
+        let mut prepared = workspace.prepare(job.request.clone()).await?;
+        let (mut stale, mut refused) = (None, None);
+        if let Some(approved) = &terms.approved {
+            match compare(cx, workspace, approved, &prepared, &job.pacing).await? {
+                Freshness::AsApproved => {}
+                Freshness::InPart(rest, error) => {
+                    (prepared, refused) = (rest.map_or(prepared, |rest| *rest), error)
+                }
+                Freshness::Stale(error) => stale = Some(error),
+            }
         }
-
-        let progress = Arc::new(Display::new(plan));
-        let execution = Execution {
-            command: job.command,
-            parallel: job.pace.parallel.get(),
-            consent: job.approval.named_losses(),
-            rollout: terms.rollout,
-            full: terms.question.as_ref().is_some_and(Question::is_full),
-            progress: progress.clone(),
-        };
-        let executed = workspace.execute(&prepared, execution).await;
-        progress.close();
-        let (outcomes, errors) = executed?;
-        let applied = Report { outcomes: Some(&outcomes), errors: &errors, ..planned };
-        conclude(cx, &applied, || {
-            if idle { String::new() } else { format!("\n{}", text::outcomes(&applied, cx.width())) }
-        });
-        let cut_short =
-            cx.interrupt.is_cancelled() && outcomes.iter().any(|outcome| !matches!(outcome, Outcome::Done));
-        Ok(match () {
-            () if cut_short => Exit::Interrupted,
-            () if !errors.is_empty() => Exit::Error,
-            () => Exit::of_outcomes(plan, &outcomes),
-        })
+        let full = terms.question.as_ref().is_some_and(Question::is_full);
+        let runner = Runner { cx, workspace, job: &job, yes, full };
+        let mut first = runner.run(prepared, stale).await?;
+        first.exit = refused.iter().fold(first.exit, |exit, _| exit.max(Exit::Refused));
+        first.errors.extend(refused);
+        let mut passes = vec![first];
+        if let Some(failed) = passes.first().filter(|pass| pass.is_to_be_taken_back) {
+            runner.print_text(failed);
+            let request = Request { scopes: failed.prepared.request.scopes.clone(), ..job.request.clone() };
+            let back =
+                async { Runner { yes: true, ..runner }.run(workspace.prepare(request).await?, None).await };
+            passes.push(back.await.inspect_err(|_| {
+                cx.tell("The rollback is still owed, and the next apply tries it again.\n")
+            })?);
+        }
+        passes.last().inspect(|last| runner.print_text(last));
+        let reports = passes.iter().map(|pass| Report { question: asked.as_ref(), ..runner.report(pass) });
+        print_document(cx, &Vec::from_iter(reports));
+        Ok(passes.iter().map(|pass| pass.exit).fold(Exit::Done, Exit::max))
     };
     workspace.leased(&job.request.scopes, job.approval.wait, work).await
 }
 
-pub fn report<'a>(workspace: &Workspace, prepared: &'a Prepared) -> Report<'a> {
+#[derive(Clone, Copy)]
+struct Runner<'a> {
+    cx: &'a Context,
+    workspace: &'a Workspace,
+    job: &'a Job<'a>,
+    yes: bool,
+    full: bool,
+}
+
+/// One plan and what became of it. A rollout that fails and is taken back has two.
+struct Pass {
+    prepared: Prepared,
+    rollout: Option<Rollout>,
+    /// `None` where it was not applied.
+    outcomes: Option<Vec<Outcome>>,
+    errors: Vec<Error>,
+    exit: Exit,
+    is_to_be_taken_back: bool,
+}
+
+impl Runner<'_> {
+    async fn run(self, prepared: Prepared, stale: Option<Error>) -> Result<Pass, Failure> {
+        let Self { cx, workspace, job, yes, full } = self;
+        let rollout = workspace.rollout(&prepared, &job.pacing);
+        let (plan, planned) = (&prepared.plan, report(cx, workspace, &prepared, rollout.as_ref()));
+        let command = if prepared.takes_back() { "rollback" } else { job.command };
+        let has_work = !planned.is_idle() || !plan.refusals.is_empty();
+        cx.preview(has_work && !yes, |width| text::plan(&planned, width));
+        let verdict = match stale {
+            Some(stale) => Err((Exit::Refused, vec![stale])),
+            None => approve(cx, &planned, job.approval, yes).await?,
+        };
+        if let Err((exit, mut errors)) = verdict {
+            errors.extend(unread::errors(plan));
+            workspace.record_refusal(command, &prepared, exit == Exit::Refused, &errors).await;
+            let exit = if plan.unread.is_empty() { exit } else { Exit::Error };
+            return Ok(Pass { prepared, rollout, outcomes: None, errors, exit, is_to_be_taken_back: false });
+        }
+
+        let progress = Arc::new(Display::new(plan, rollout.as_ref()));
+        let execution = Execution {
+            command,
+            parallel: job.pace.parallel.get(),
+            consent: job.approval.named_losses(),
+            rollout: rollout.as_ref(),
+            full: full && !prepared.takes_back(),
+            progress: progress.clone(),
+        };
+        let executed = workspace.execute(&prepared, execution).await;
+        progress.close();
+        let Executed { outcomes, mut errors, is_to_be_taken_back } = executed?;
+        errors.extend(prepared.takes_back().then(|| {
+            Error::new("the release has failed, and the orgs are held at the code that they ran before it")
+                .hint("declare a mended version; to try the same one again, run `orgform rollback --all --release`")
+        }));
+        let is_unfinished = outcomes.iter().any(|outcome| !matches!(outcome, Outcome::Done))
+            || errors.iter().any(|error| error.fault == Fault::Interrupted);
+        let exit = match () {
+            () if is_unfinished && cx.interrupt.is_cancelled() => Exit::Interrupted,
+            () if !errors.is_empty() => Exit::Error,
+            () => Exit::of_outcomes(plan, &outcomes),
+        };
+        Ok(Pass { prepared, rollout, outcomes: Some(outcomes), errors, exit, is_to_be_taken_back })
+    }
+
+    fn report<'p>(self, pass: &'p Pass) -> Report<'p>
+    where
+        Self: 'p,
+    {
+        let planned = report(self.cx, self.workspace, &pass.prepared, pass.rollout.as_ref());
+        Report { outcomes: pass.outcomes.as_deref(), errors: &pass.errors, ..planned }
+    }
+
+    fn print_text(self, pass: &Pass) {
+        let report = self.report(pass);
+        if report.outcomes.is_some() && !report.is_idle() {
+            self.cx.preview(false, |width| format!("\n{}", text::outcomes(&report, width)));
+        }
+        if !self.cx.wants_json() {
+            self.cx.report_errors(report.errors);
+        }
+    }
+}
+
+pub fn report<'a>(
+    cx: &Context,
+    workspace: &'a Workspace,
+    prepared: &'a Prepared,
+    rollout: Option<&'a Rollout>,
+) -> Report<'a> {
     let Prepared { plan, digest, request, names, .. } = prepared;
     Report {
         plan,
         digest,
+        environment: workspace.files.project.environment.as_ref(),
+        summary: prepared.summary(),
+        rollout,
+        verbose: cx.globals.verbose > 0,
         sandbox: workspace.is_sandbox(),
         destroy: request.destroy,
         scopes: &request.scopes,
@@ -148,53 +193,13 @@ pub fn report<'a>(workspace: &Workspace, prepared: &'a Prepared) -> Report<'a> {
     }
 }
 
-/// The last thing that a command prints.
-pub fn conclude(cx: &Context, report: &Report<'_>, text: impl FnOnce() -> String) {
+/// JSON and Markdown are one document for the whole command. A second report is of the first one's rollback.
+pub fn print_document(cx: &Context, reports: &[Report<'_>]) {
     if cx.wants_markdown() {
-        cx.print(&markdown::plan(report));
-    } else {
-        cx.result(text, || json::plan(report));
+        cx.print(&cx.aimed(&markdown::plans(reports)));
+    } else if let Some(first) = reports.first().filter(|_| cx.wants_json()) {
+        let mut document = json::plan(first);
+        json::add(&mut document, "rollback", reports.get(1).map(json::plan));
+        cx.print(&format!("{document:#}\n"));
     }
-    if !cx.wants_json() {
-        cx.report_errors(report.errors);
-    }
-}
-
-pub fn refusals(plan: &Plan) -> Vec<Error> {
-    plan.refusals.iter().cloned().map(|refusal| Error::from(refusal).during("refused")).collect()
-}
-
-async fn approve(cx: &Context, plan: &Plan, job: &Job<'_>, yes: bool) -> Result<Verdict, Error> {
-    if !plan.refusals.is_empty() {
-        return Ok(Err((Exit::Refused, refusals(plan))));
-    }
-    let (all, named) = (job.approval.allow_data_loss.contains(&Allowed::Shown), job.approval.named_losses());
-    let losses: Vec<_> =
-        plan.losses().map(|step| &step.address).filter(|at| !all && !named.contains(at)).collect();
-    if plan.steps.is_empty() || yes && losses.is_empty() {
-        return Ok(Ok(()));
-    }
-    if yes {
-        let addresses: Vec<String> = losses.iter().map(ToString::to_string).collect();
-        let error = Error::new(format!("refused: this would lose the data in {}", addresses.join(", ")));
-        return Ok(Err((Exit::Refused, vec![error.hint("if that is meant, add --allow-data-loss")])));
-    }
-    let declined = |why: &str, hint: &str| {
-        Ok(Err((Exit::Pending, vec![Error::new(format!("nothing was changed: {why}")).hint(hint)])))
-    };
-    if !cx.can_ask() {
-        return declined("there is no terminal to ask for approval", "approve with --yes");
-    }
-    let losing: BTreeSet<ScopeName> = losses.iter().map(|address| address.scope.clone()).collect();
-    for scope in &losing {
-        if cx.ask(&format!("\nThis loses data in `{scope}`. Type its name to go on: ")).await?
-            != scope.as_str()
-        {
-            return declined("the name did not match", "run the command again to approve it");
-        }
-    }
-    if losing.is_empty() && !cx.confirm().await? {
-        return declined("the plan was not approved", "run the command again to approve it");
-    }
-    Ok(Ok(()))
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 
-use super::converge::Approval;
+use super::approval::Approval;
 use super::{Context, Exit};
 use crate::model::{Address, Error, Fault, Findings, Repair, ScopeName};
 use crate::plan::Plan;
@@ -190,7 +190,7 @@ async fn carry_out(
     mut errors: Vec<Error>,
     cx: &Context,
 ) -> Exit {
-    let progress = Arc::new(Display::new(&Plan::default()));
+    let progress = Arc::new(Display::new(&Plan::default(), None));
     let mut exit = Exit::Done;
     for repair in &mut repairs {
         cx.tell(&format!("  {}\n", paint(DIM, format!("… {}: {}", repair.address, repair.id))));

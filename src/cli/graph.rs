@@ -1,7 +1,8 @@
+use super::selection::Filter;
 use super::{Context, Exit};
 use crate::model::ScopeName;
 use crate::report::graph::Graph;
-use crate::run::{Failure, Files, no_scope};
+use crate::run::Failure;
 
 /// Draw the declared resources and their order, as Mermaid or DOT
 #[derive(clap::Args)]
@@ -13,15 +14,14 @@ pub struct Args {
     /// Write Graphviz's DOT instead of Mermaid
     #[arg(long)]
     dot: bool,
+    #[command(flatten)]
+    filter: Filter,
 }
 
 pub fn run(args: &Args, cx: &Context) -> Result<Exit, Failure> {
-    let files = Files::load(&cx.globals.dir, &[])?;
+    let files = cx.files(cx.reading(&[]))?;
     let desired = &files.expanded.desired;
-    if let Some(unknown) = args.scopes.iter().find(|scope| !desired.scopes.contains(scope)) {
-        return Err(no_scope(unknown, &desired.scopes).into());
-    }
-    let graph = Graph::new(desired, &args.scopes);
+    let graph = Graph::new(desired, &args.filter.of(&args.scopes).among(&files.project, &desired.scopes)?);
     match args.dot {
         false if cx.wants_markdown() => cx.print(&format!("```mermaid\n{}```\n", graph.mermaid())),
         false => cx.result(|| graph.mermaid(), || graph.json()),

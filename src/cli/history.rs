@@ -2,6 +2,7 @@ use std::num::NonZeroUsize;
 
 use serde_json::json;
 
+use super::selection::{Filter, open_for_labels};
 use super::{Context, Exit};
 use crate::model::ScopeName;
 use crate::report::json::FORMAT;
@@ -18,14 +19,18 @@ const MOST_STEPS: usize = 40;
 #[command(after_help = "Example:\n  orgform history acme")]
 pub struct Args {
     /// `platform` or an org's slug; none means all
-    scope: Option<ScopeName>,
+    #[arg(value_name = "SCOPE")]
+    scopes: Vec<ScopeName>,
     /// How many runs to show
     #[arg(long, value_name = "N", default_value = "50")]
     limit: NonZeroUsize,
+    #[command(flatten)]
+    filter: Filter,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
-    let entries = cx.workspace_for(&[], &[]).await?.history(args.scope.as_ref(), args.limit.get()).await?;
+    let selection = args.filter.of(&args.scopes);
+    let entries = open_for_labels(cx, &selection).await?.history(&selection, args.limit.get()).await?;
     let text = || match entries.as_slice() {
         [] => "No run is recorded.\n".to_owned(),
         entries => entries.iter().map(|entry| text(entry, cx.width())).collect::<Vec<_>>().join("\n"),

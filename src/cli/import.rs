@@ -6,7 +6,7 @@ use crate::declaration::hostname;
 use crate::model::{Error, ScopeName};
 use crate::report::json::FORMAT;
 use crate::report::style::paragraph;
-use crate::run::{Failure, Files, Sources};
+use crate::run::{Failure, Sources};
 
 /// Write an org's file from what is live, changing nothing there
 #[derive(clap::Args)]
@@ -40,7 +40,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
     let workspace = cx.workspace(&[]).await?;
     let imported = workspace.import(&slug, Sources { zone, coolify_project, zitadel_org, stacks }).await?;
     let files = imported.files.join(", ");
-    if let Err(mut failure) = Files::load(&cx.globals.dir, &[]) {
+    if let Err(mut failure) = cx.files(cx.reading(&[])) {
         let error = Error::new(format!("wrote {files}, but the project is not valid with what is live"));
         failure.errors.push(error.hint("mend or remove the entries above, then run `orgform validate`"));
         return Err(failure);

@@ -77,7 +77,7 @@ fn row(org: &OrgHealth) -> Vec<String> {
 }
 
 /// Such as `6h ago` or `in 12d`.
-fn relative(time: Timestamp) -> String {
+pub fn relative(time: Timestamp) -> String {
     let away = time.duration_since(Timestamp::now());
     let length = match away.as_mins().abs() {
         minutes @ ..120 => format!("{minutes}m"),

@@ -31,7 +31,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
     let show = |lines: Vec<String>| match cx.wants_json() {
         true if *follow => lines.iter().for_each(|line| cx.print(&format!("{}\n", json!({ "line": line })))),
         _ if *follow && lines.is_empty() => {}
-        _ => cx.result(
+        _ => cx.data(
             || {
                 lines
                     .iter()
@@ -43,6 +43,6 @@ pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
             || json!({ "format": FORMAT, "lines": lines }),
         ),
     };
-    cx.workspace_for(&[], &[]).await?.logs(&question, show).await?;
+    cx.workspace_for(|_| false, &[]).await?.logs(&question, show).await?;
     Ok(Exit::Done)
 }

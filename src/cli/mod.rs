@@ -1,6 +1,7 @@
 //! The command line: one thin file for each command.
 
 mod apply;
+mod approval;
 mod backup;
 mod completions;
 mod context;
@@ -19,6 +20,7 @@ mod logs;
 mod output;
 mod plan;
 mod process;
+mod promote;
 mod question;
 mod releases;
 mod restart;
@@ -30,6 +32,7 @@ mod sandbox;
 mod schema;
 mod secret;
 mod seed;
+mod selection;
 mod state;
 mod status;
 mod synth;
@@ -62,6 +65,9 @@ struct Globals {
     /// The project's folder
     #[arg(short = 'C', global = true, value_name = "DIR", default_value = ".")]
     dir: PathBuf,
+    /// One of the platform's `environments`; without it, the first
+    #[arg(short, long, global = true, value_name = "NAME", env = "ORGFORM_ENV")]
+    environment: Option<String>,
     /// Rehearse against built-in emulators, with no account
     #[arg(long, global = true)]
     sandbox: bool,
@@ -71,7 +77,7 @@ struct Globals {
     /// How results are printed
     #[arg(long, global = true, value_enum, default_value_t = Format::Text)]
     format: Format,
-    /// Log each request to stderr
+    /// List every step of a plan on its own, and log each request to stderr
     #[arg(short, long, global = true, action = clap::ArgAction::Count)]
     verbose: u8,
 }
@@ -100,6 +106,7 @@ enum Command {
     Import(import::Args),
     Releases(releases::Args),
     Rollback(rollback::Args),
+    Promote(promote::Args),
     Restart(restart::Args),
     Run(run::Args),
     Logs(logs::Args),
@@ -148,6 +155,7 @@ async fn dispatch(command: Command, cx: &Context) -> Result<Exit, Failure> {
         Command::Import(args) => import::run(args, cx).await,
         Command::Releases(args) => releases::run(args, cx).await,
         Command::Rollback(args) => rollback::run(args, cx).await,
+        Command::Promote(args) => promote::run(args, cx).await,
         Command::Restart(args) => restart::run(args, cx).await,
         Command::Run(args) => run::run(args, cx).await,
         Command::Logs(args) => logs::run(args, cx).await,

@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
-    let workspace = cx.workspace_for(std::slice::from_ref(&args.scope), &[]).await?;
+    let workspace = cx.workspace_for(|org| *org == args.scope, &[]).await?;
     let outputs = workspace.outputs(&args.scope, args.path.as_deref(), args.reveal).await?;
     let hidden = |value: &Value| value.is_sensitive() && !args.reveal;
     let single = args.path.as_ref().and_then(|path| Some((path, outputs.get(path)?)));
@@ -46,6 +46,6 @@ pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
             outputs.iter().filter(|(_, value)| value.is_sensitive()).map(|(path, _)| path).collect();
         json!({ "format": FORMAT, "outputs": values, "sensitive": sensitive })
     };
-    cx.result(text, json);
+    cx.data(text, json);
     Ok(Exit::Done)
 }

@@ -1,10 +1,12 @@
 //! The flags that decide which steps a plan has. A saved plan keeps them, to be planned again.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+use super::selection::Filter;
 use super::{Context, Globals};
 use crate::declaration::VarOverride;
 use crate::model::{Error, ScopeName};
@@ -12,7 +14,7 @@ use crate::plan::{Purpose, Request};
 use crate::redact::Secrets;
 use crate::report::json::FORMAT;
 use crate::report::stale::{Approved, SeenStep};
-use crate::run::{Workspace, unseal};
+use crate::run::{Failure, Reading, Workspace, unseal};
 
 const SEALED_VARS: &str = "sealed_vars";
 
@@ -40,11 +42,30 @@ pub struct Question {
     pub code_only: bool,
     #[arg(skip)]
     pub destroy: bool,
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub environment: Option<String>,
+    #[command(flatten)]
+    #[serde(rename = "selector", skip_serializing_if = "Filter::is_open")]
+    pub filter: Filter,
 }
 
 impl Question {
+    /// Opens the environment that it names or that the command line does, and notes which that is.
+    pub async fn open(&mut self, cx: &Context) -> Result<Workspace, Failure> {
+        let environment = self.environment.as_deref().or(cx.environment());
+        let workspace = cx.open(cx.files(Reading { environment, ..cx.reading(&self.vars) })?).await?;
+        self.environment = workspace.files.project.environment.as_ref().map(|it| it.name.clone());
+        Ok(workspace)
+    }
+
     pub async fn request(&self, workspace: &Workspace) -> Result<Request, Error> {
-        let mut scopes = workspace.select(&self.scopes).await?;
+        if let Some(scope) = self.scopes.first().filter(|_| self.filter.all) {
+            return Err(
+                Error::new(format!("both `{scope}` and --all are given")).hint("leave one of them out")
+            );
+        }
+        let mut scopes = BTreeSet::from_iter(workspace.choose(&self.filter.of(&self.scopes)).await?);
         let unchecked = if self.changed { workspace.unchanged(&scopes).await? } else { Default::default() };
         scopes.retain(|scope| !unchecked.contains(scope));
         let purpose = if self.code_only { Purpose::CodeOnly } else { Purpose::Converge };
@@ -61,14 +82,24 @@ impl Question {
 
     /// Whether an apply of it leaves its scopes wholly as declared, so that `--changed` may skip them.
     pub fn is_full(&self) -> bool {
-        let Self { scopes: _, adopt: _, recover: _, vars: _, changed: _, code_only, destroy } = self;
+        let Self {
+            scopes: _,
+            adopt: _,
+            recover: _,
+            vars: _,
+            changed: _,
+            code_only,
+            destroy,
+            environment: _,
+            filter: _,
+        } = self;
         !destroy && !code_only
     }
 
     /// As a JSON plan holds it, with the values of its vars sealed together. `None` where no JSON is
     /// wanted, since sealing needs the key.
     pub fn to_saved(&self, workspace: &Workspace, wanted: bool) -> Result<Option<Json>, Error> {
-        let mut saved = self.to_json();
+        let mut saved = json!(self);
         if wanted && !self.vars.is_empty() {
             let sealed = workspace.seal(&json!(self.vars).to_string());
             saved[SEALED_VARS] =
@@ -130,7 +161,7 @@ fn leaves(json: &Json) -> Vec<String> {
 
 #[derive(clap::Args)]
 pub struct Review {
-    /// Do what `plan --out` saved, unless a fresh plan differs; implies --yes
+    /// Do what `plan --out` saved, except in the scopes where a fresh plan differs; implies --yes
     #[arg(long, value_name = "FILE")]
     pub plan: Option<PathBuf>,
     /// Go ahead only if a fresh plan has this digest; implies --yes
@@ -141,6 +172,8 @@ pub struct Review {
 #[derive(Deserialize)]
 struct SavedPlan {
     digest: String,
+    #[serde(default)]
+    digests: BTreeMap<ScopeName, String>,
     request: Question,
     steps: Vec<SeenStep>,
 }
@@ -149,10 +182,15 @@ impl Review {
     /// What to ask, and the answer that was approved, if one was.
     pub fn settle(&self, cx: &Context, given: Question) -> Result<(Question, Option<Approved>), Error> {
         let Some(path) = &self.plan else {
-            let approved = |digest: &String| Approved { digest: digest.trim().to_owned(), steps: None };
+            let approved = |digest: &String| Approved {
+                digest: digest.trim().to_owned(),
+                steps: None,
+                scopes: BTreeMap::new(),
+            };
             return Ok((given, self.approve.as_ref().map(approved)));
         };
-        let SavedPlan { digest, request, steps } = read(cx, path)?;
+        let SavedPlan { digest, digests, request, steps } = read(cx, path)?;
+        let given = Question { environment: cx.environment().map(str::to_owned), ..given };
         let file = path.display();
         if request.destroy != given.destroy {
             let (what, command) = if request.destroy { ("a", "destroy") } else { ("an", "apply") };
@@ -163,7 +201,7 @@ impl Review {
             return Err(Error::new(format!("the command line and {file} disagree about `{flag}`"))
                 .hint("a saved plan brings its own scopes and flags: leave them out, or plan again"));
         }
-        Ok((request, Some(Approved { digest, steps: Some(steps) })))
+        Ok((request, Some(Approved { digest, steps: Some(steps), scopes: digests })))
     }
 }
 

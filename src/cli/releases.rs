@@ -15,7 +15,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
-    let releases = cx.workspace_for(&[], &[]).await?.releases(&args.scope).await?;
+    let releases = cx.workspace_for(|_| false, &[]).await?.releases(&args.scope).await?;
     let newest_first: Vec<&Release> = releases.log.iter().rev().collect();
     let text = || {
         let held = releases.holds.iter().map(|hold| {
@@ -31,7 +31,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
 }
 
 fn text(release: &Release) -> String {
-    let Release { number, at, command, restores, failed, running } = release;
+    let Release { number, at, command, restores, failed, running, .. } = release;
     let restores = restores.map(|number| format!(" to release {number}")).unwrap_or_default();
     let rows = running.iter().flat_map(|(address, running)| {
         facts(running).into_iter().map(|(name, value)| vec![String::new(), address.local(), name, value])

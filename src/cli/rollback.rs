@@ -2,7 +2,9 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::converge::{Approval, Job, Pace, converge};
+use super::approval::Approval;
+use super::converge::{Job, Pace, converge};
+use super::selection::{self, Filter, Waves};
 use super::{Context, Exit};
 use crate::declaration::VarOverride;
 use crate::model::{Error, Hold, Image, ScopeName};
@@ -13,10 +15,15 @@ use crate::run::Failure;
 
 /// Go back to the images and commits of an earlier release, and hold them against the next apply
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  orgform rollback acme\n  orgform rollback acme --image api=1.4.2")]
+#[command(after_help = "Examples:\n  orgform rollback acme\n  orgform rollback acme --image api=1.4.2\n  \
+    orgform rollback --all --from 2.1.0")]
 pub struct Args {
-    /// `platform` or an org's slug
-    scope: ScopeName,
+    /// `platform` or an org's slug, unless -l or --all selects them
+    #[arg(value_name = "SCOPE", value_delimiter = ',')]
+    scopes: Vec<ScopeName>,
+    /// Only the scopes that run this tag or commit, each to its last healthy release without it
+    #[arg(long, value_name = "VERSION", conflicts_with_all = ["to", "images", "release"])]
+    from: Option<String>,
     /// The release's number; without it, the last wholly healthy one before what runs
     #[arg(long, value_name = "N", conflicts_with = "images")]
     to: Option<u32>,
@@ -33,6 +40,10 @@ pub struct Args {
     approval: Approval,
     #[command(flatten)]
     pace: Pace,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    waves: Waves,
 }
 
 fn key_and_tag(text: &str) -> Result<(String, String), &'static str> {
@@ -49,28 +60,40 @@ pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
             return Err(Error::new(format!("--image gives `{key}` two tags")).hint("give it one").into());
         }
     }
-    let workspace = cx.workspace_for(std::slice::from_ref(&args.scope), &args.vars).await?;
+    let selection = args.filter.of_orgs(&args.scopes)?;
+    let (workspace, request) = selection::open(cx, &selection, &args.vars).await?;
     if args.release {
-        let holds = workspace.release_holds(&args.scope, args.approval.wait).await?;
-        cx.result(|| released(&args.scope, &holds), || json!({ "format": FORMAT, "released": holds }));
+        let holds = workspace.release_holds(&request.scopes, args.approval.wait).await?;
+        cx.result(|| released(&args.scopes, &holds), || json!({ "format": FORMAT, "released": holds }));
         return Ok(Exit::Done);
     }
-    let target = match args.to {
-        Some(number) => Rollback::To(number),
-        None if tags.is_empty() => Rollback::Previous,
-        None => Rollback::Images(tags),
+    let target = match (args.to, args.from) {
+        (Some(_), _) if request.scopes.len() > 1 => {
+            let error = Error::new("each scope numbers its own releases, so --to takes only one");
+            return Err(error.hint("for several, use --from VERSION").into());
+        }
+        (Some(number), _) => Rollback::To(number),
+        (_, Some(version)) => Rollback::From(version),
+        _ if tags.is_empty() => Rollback::Previous,
+        _ => Rollback::Images(tags),
     };
-    let scopes = workspace.select(&[args.scope]).await?;
-    let request = Request { scopes, purpose: Purpose::Rollback(target), ..Request::default() };
-    converge(cx, &workspace, Job { command: "rollback", request, approval: &args.approval, pace: &args.pace })
-        .await
+    let request = Request { purpose: Purpose::Rollback(target), ..request };
+    let pacing = args.waves.pacing(&selection.named);
+    converge(
+        cx,
+        &workspace,
+        Job { command: "rollback", request, approval: &args.approval, pace: &args.pace, pacing },
+    )
+    .await
 }
 
-fn released(scope: &ScopeName, holds: &[Hold]) -> String {
+fn released(named: &[ScopeName], holds: &[Hold]) -> String {
     if holds.is_empty() {
-        return format!("No rollback holds in `{scope}`.\n");
+        let place = if let [scope] = named { format!("`{scope}`") } else { "those scopes".to_owned() };
+        return format!("No rollback holds in {place}.\n");
     }
     let lines =
         holds.iter().map(|hold| clean(&format!("{} is no longer {}", hold.address, hold.describe())) + "\n");
-    format!("{}`orgform apply {scope}` now deploys what is declared.\n", lines.collect::<String>())
+    let named: String = named.iter().map(|scope| format!(" {scope}")).collect();
+    format!("{}`orgform apply{named}` now deploys what is declared.\n", lines.collect::<String>())
 }

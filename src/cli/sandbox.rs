@@ -9,7 +9,8 @@ use super::seed::seed;
 use super::{Context, Exit};
 use crate::model::Error;
 use crate::report::json::FORMAT;
-use crate::run::{Failure, Files};
+use crate::run::{Failure, Files, Reading};
+use crate::sandbox::seed::Seed;
 use crate::sandbox::{self, Options, Sandbox};
 
 /// Run or reset the built-in emulators
@@ -56,10 +57,16 @@ pub async fn run(command: Command, cx: &Context) -> Result<Exit, Failure> {
     };
     // A folder with no project gives an empty world, but a project with errors would give a misleading one.
     if Files::platform_file(&dir).is_some() {
-        Files::load(&dir, &[])?;
+        Files::load(&dir, Reading::default())?;
     }
     let seed = Box::new(move || {
-        Files::load(&dir, &[]).map(|files| seed(&files.project, &files.expanded.desired)).unwrap_or_default()
+        let Ok(files) = Files::load(&dir, Reading::default()) else { return vec![Seed::default()] };
+        let others = Vec::from_iter(files.siblings(Reading::default()).flatten());
+        [&files]
+            .into_iter()
+            .chain(&others)
+            .map(|files| seed(&files.project, &files.expanded.desired))
+            .collect()
     });
     let port = port.unwrap_or_default();
     let sandbox = start(Options {
@@ -88,7 +95,7 @@ pub async fn start_own(files: &Files) -> Result<Sandbox, Error> {
         pending_zones: false,
         log: None,
         persist: Some(Files::sandbox_folder(&files.dir)),
-        seed: Box::new(move || planted.clone()),
+        seed: Box::new(move || vec![planted.clone()]),
     })
     .await
 }

@@ -79,7 +79,7 @@ pub async fn run(command: Command, cx: &Context) -> Result<Exit, Failure> {
 
 /// The line break that `echo` and editors add is not part of the secret.
 async fn value(cx: &Context, key: &str) -> Result<String, Error> {
-    let prompt = format!("Value of `{key}` (not shown): ");
+    let prompt = cx.prompt(&format!("Value of `{key}` (not shown): "));
     let read = move || match io::stdin().is_terminal() {
         true => rpassword::prompt_password(prompt),
         false => io::read_to_string(io::stdin().take(LONGEST + 1)),

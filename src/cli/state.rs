@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value as Json, json};
 
+use super::selection::Filter;
 use super::{Context, Exit};
 use crate::kinds::S3Url;
 use crate::model::{Address, Error, Fields, Record, Records, ScopeName};
@@ -22,6 +23,8 @@ pub enum Command {
         /// `platform` or an org's slug; none means all
         #[arg(value_name = "SCOPE")]
         scopes: Vec<ScopeName>,
+        #[command(flatten)]
+        filter: Filter,
     },
     /// Show what state holds for an address, without its secrets
     #[command(after_help = "Example:\n  orgform state show acme/coolify.app/web")]
@@ -40,6 +43,8 @@ pub enum Command {
         /// `platform` or an org's slug; none means all
         #[arg(value_name = "SCOPE")]
         scopes: Vec<ScopeName>,
+        #[command(flatten)]
+        filter: Filter,
     },
     /// Stop managing an address, and leave its object as it is
     #[command(after_help = "Example:\n  orgform state forget acme/coolify.app/web")]
@@ -89,15 +94,17 @@ fn location(text: &str) -> Result<Location, &'static str> {
 pub async fn run(command: Command, cx: &Context) -> Result<Exit, Failure> {
     let workspace = cx.workspace(&[]).await?;
     match command {
-        Command::List { scopes } => list(cx, &records(&workspace, &scopes).await?),
+        Command::List { scopes, filter } => {
+            list(cx, &records(&workspace, &workspace.choose(&filter.of(&scopes)).await?).await?)
+        }
         Command::Show { address } => {
             let scopes = workspace.select(std::slice::from_ref(&address.scope)).await?;
             let document = workspace.screened(&scopes).await?.remove(&address.scope).unwrap_or_default();
             show(cx, &address, &document.records)?;
         }
         Command::Migrate(args) => migrate(cx, &workspace, *args).await?,
-        Command::Unlock { scopes } => {
-            let broken = workspace.unlock(&scopes).await?;
+        Command::Unlock { scopes, filter } => {
+            let broken = workspace.unlock(&workspace.choose(&filter.of(&scopes)).await?).await?;
             let line = |(scope, holder): (_, &String)| {
                 format!("Broke the lease on `{scope}`, held by {}.\n", clean(holder))
             };

@@ -1,7 +1,8 @@
 use serde_json::json;
 
+use super::selection::{Filter, open_for_labels};
 use super::{Context, Exit};
-use crate::model::{Address, ScopeName};
+use crate::model::{Address, ScopeName, TrialStage};
 use crate::report::json::FORMAT;
 use crate::report::style::{BOLD, CAREFUL, clean, count, hanging, paint};
 use crate::run::{Failure, Status};
@@ -13,20 +14,21 @@ pub struct Args {
     /// `platform` or an org's slug; none means all
     #[arg(value_name = "SCOPE")]
     scopes: Vec<ScopeName>,
-    /// Ask the vendors about containers, URLs, backups and the tunnel; exit 2 if any is unhealthy
+    /// Ask the vendors about containers, URLs, backups and the tunnel; exit 2 if any is unhealthy. It lists the healthy orgs only with --all
     #[arg(long)]
     live: bool,
-    /// With --live, list the healthy orgs too
-    #[arg(long, requires = "live")]
-    all: bool,
+    #[command(flatten)]
+    filter: Filter,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
-    let workspace = cx.workspace_for(&[], &[]).await?;
+    let selection = args.filter.of(&args.scopes);
+    let workspace = open_for_labels(cx, &selection).await?;
+    let scopes = workspace.choose(&selection).await?;
     if args.live {
-        return Ok(super::live::show(workspace.live(&args.scopes).await?, args.all, cx));
+        return Ok(super::live::show(workspace.live(&scopes).await?, args.filter.all, cx));
     }
-    let statuses = workspace.status(&args.scopes).await?;
+    let statuses = workspace.status(&scopes).await?;
     cx.result(
         || statuses.iter().map(|status| text(status, cx.width())).collect(),
         || json!({ "format": FORMAT, "scopes": statuses }),
@@ -42,6 +44,14 @@ fn text(status: &Status, width: Option<usize>) -> String {
     }];
     facts.extend(status.release.as_ref().map(|it| format!("release {} ({})", it.number, clean(&it.label))));
     facts.extend((status.lifecycle != "active").then(|| status.lifecycle.to_owned()));
+    facts.extend(status.rollout.map(|stage| {
+        match stage {
+            TrialStage::Owed => "it has yet to pass its wave of a rollout",
+            TrialStage::Passed => "it has passed its wave of a rollout that has not ended",
+            TrialStage::TakingBack => "the next apply rolls it back",
+        }
+        .to_owned()
+    }));
     facts.push(count(status.resources, "resource"));
     facts.extend(status.protected.then(|| "protected".to_owned()));
     facts.extend((!status.declared && status.resources > 0).then(|| "its file is gone".to_owned()));

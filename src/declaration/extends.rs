@@ -104,7 +104,7 @@ impl Documents {
 }
 
 /// A `null` stays in the tree, where it reads as absent, so that it also hides what lies further underneath.
-fn merge(under: Node, over: Node, path: &mut Vec<String>) -> Node {
+pub(super) fn merge(under: Node, over: Node, path: &mut Vec<String>) -> Node {
     let is_body =
         matches!(path.as_slice(), [section, _, _, field] if section == "issuers" && field == "body");
     match (under.kind, over.kind) {

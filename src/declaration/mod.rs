@@ -1,15 +1,17 @@
 //! Reads a project's files into typed values, with the place of every value and all errors in one run.
 //!
-//! A file goes through `yaml` (text to nodes), `extends` (merging), `substitute` (vars) and `decode` (nodes to
-//! the structs that each kind declares). References to other sections stay in a [`Text`].
+//! A file goes through `yaml` (text to nodes), `extends` and `environments` (merging), `substitute` (vars) and
+//! `decode` (nodes to the structs that each kind declares). References to other sections stay in a [`Text`].
 
 pub mod decode;
 pub mod discover;
+pub mod environments;
 pub mod extends;
 pub mod files;
 pub mod hosts;
 pub mod limits;
 pub mod node;
+pub mod origins;
 pub mod overrides;
 pub mod record;
 pub mod scalars;

@@ -65,8 +65,10 @@ impl<'a, 'f> Fields<'a, 'f> {
                 [] => "it takes no fields: write `{}`".to_owned(),
                 _ => format!("the fields are {}", quoted(names)),
             };
-            let candidates =
-                names.iter().chain(&["renamed_from", "extends"]).filter(|name| **name != pair.key);
+            let candidates = names
+                .iter()
+                .chain(&["renamed_from", "extends", "environments"])
+                .filter(|name| **name != pair.key);
             self.cx.report(
                 Diagnostic::error(message).at(&pair.key_span).hint(hint).suggest(&pair.key, candidates),
             );

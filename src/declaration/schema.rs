@@ -17,6 +17,13 @@ pub fn of<Platform: JsonSchema, Sections: JsonSchema>() -> Value {
         &mut schema,
         json!({
             "$schema": {"description": "The schema that an editor checks this file with.", "type": "string"},
+            "environments": {
+                "description": "By name, the fields that differ in each environment. In the platform the first is \
+                                the default. An org is only in those that it lists, or else in the default.",
+                "type": ["object", "array", "string", "null"],
+                "items": {"type": "string"},
+                "additionalProperties": {"$ref": "#/definitions/overrides"},
+            },
             "extends": {
                 "description": "Files to put underneath this one. Maps merge, lists and scalars replace, and \
                                 `null` removes an inherited entry.",
@@ -26,6 +33,7 @@ pub fn of<Platform: JsonSchema, Sections: JsonSchema>() -> Value {
         }),
     );
     if let Some(root) = schema.as_object_mut() {
+        root.insert("definitions".into(), json!({"overrides": {"anyOf": [{"type": "null"}, {"$ref": "#"}]}}));
         root.insert("title".into(), json!("orgform declaration"));
         root.insert("patternProperties".into(), json!({"^x-": {"description": "A place for YAML anchors."}}));
     }

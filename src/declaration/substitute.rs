@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::decode::{Context, FILES_ALONE, Scalar};
 use super::node::{Kind, Node, Pair};
+use super::origins::{Origins, Place};
 use super::scalars::Hostname;
 use super::text::{Part, Reference, Text};
 use super::{limits, yaml};
@@ -18,7 +19,12 @@ pub struct Inherited<'a> {
 
 /// Replaces those references, and makes every other string that has one a [`Kind::Text`]. `platform` is `None`
 /// for the platform itself.
-pub fn substitute(root: &mut Node, scope: &ScopeName, platform: Option<Inherited>, cx: &mut Context) {
+pub fn substitute(
+    root: &mut Node,
+    scope: &ScopeName,
+    platform: Option<Inherited>,
+    cx: &mut Context,
+) -> Origins {
     let asked_for =
         |pair: &&Pair| matches!(pair.key.as_str(), "vars" | "title" | "name" | "domain" | "subdomain");
     let written = &Node::new(Kind::Map(root.pairs().iter().filter(asked_for).cloned().collect()), &root.span);
@@ -30,8 +36,10 @@ pub fn substitute(root: &mut Node, scope: &ScopeName, platform: Option<Inherited
         known: HashMap::new(),
         resolving: Vec::new(),
         weight: 0,
+        origins: Origins::default(),
     };
     substitution.node(root, &mut Vec::new());
+    substitution.origins
 }
 
 fn has_references(node: &Node) -> bool {
@@ -69,6 +77,7 @@ struct Substitution<'a, 'f> {
     resolving: Vec<String>,
     /// Of all that has been copied in.
     weight: usize,
+    origins: Origins,
 }
 
 impl Substitution<'_, '_> {
@@ -171,6 +180,11 @@ impl Substitution<'_, '_> {
         // A value in a request's path must be escaped, so it cannot become part of the text here.
         let in_path = in_request && matches!(path, [_, _, _, field] if field == "request");
         let segments: Vec<&str> = reference.path.iter().map(String::as_str).collect();
+        if let ["vars", ..] | ["org" | "platform", "vars", ..] = segments.as_slice() {
+            let is_inherited = self.platform.is_some() && segments.first() == Some(&"platform");
+            let var = Vec::from_iter(segments.iter().copied().skip_while(|segment| *segment != "vars"));
+            self.origins.note(path.join("."), Place { is_inherited, path: var.join(".") });
+        }
         let value = match segments.as_slice() {
             ["org", ..] if in_request || path.first().is_some_and(|it| it == "suspended") => return None,
             ["vars", ..] | ["platform", "vars", ..] if in_path => return None,

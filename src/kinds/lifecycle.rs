@@ -42,6 +42,7 @@ pub fn check(cx: &mut Cx<'_, '_>) {
         let spans = [
             ("subdomain", scope.subdomain.as_ref().map(|it| &it.span)),
             ("renamed_from", scope.renamed_from.as_ref().map(|it| &it.span)),
+            ("labels", scope.labels.values().next().map(|it| &it.span)),
             ("lifecycle", scope.lifecycle.as_ref().map(|it| &it.span)),
         ];
         for (name, span) in spans.into_iter().filter_map(|(name, span)| Some((name, span?))) {

@@ -4,6 +4,7 @@
 pub mod aws;
 pub mod cloudflare;
 pub mod coolify;
+mod environments;
 mod expand;
 pub mod issuer;
 pub mod lifecycle;
@@ -11,17 +12,21 @@ pub mod local;
 mod platform;
 mod project;
 pub mod registry;
+pub mod rollout;
 mod scope;
 #[cfg(test)]
 mod tests;
+mod versions;
 pub mod zitadel;
 
 pub use self::aws::retag;
+pub use self::environments::clashes;
 pub use self::expand::{Expanded, Inputs};
 use self::expand::{Expansion, Resolver, Vocabulary};
 pub use self::platform::{Platform, S3Url};
-pub use self::project::{Loaded, Project, load, load_some};
+pub use self::project::{Loaded, Project, Reading, load};
 pub use self::scope::{Scope, Sections};
+pub use self::versions::Difference;
 use crate::model::{Description, Records};
 
 pub const ALL: &[&[&Description]] =

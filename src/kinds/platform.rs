@@ -4,6 +4,7 @@ use super::cloudflare::Cloudflare;
 use super::coolify::Coolify;
 use super::issuer::Issuer;
 use super::lifecycle::Suspended;
+use super::rollout::Rollout;
 use super::zitadel::Zitadel;
 use crate::declaration::prelude::*;
 
@@ -27,6 +28,8 @@ records! {
         pub zitadel: Option<Zitadel>,
         /// What the hosts of a suspended org answer. Default: HTTP 503. Platform only.
         pub suspended: Option<Suspended>,
+        /// The waves in which a change goes to the orgs, and what happens if it fails. Platform only.
+        pub rollout: Option<Rollout>,
         /// HTTP services that mint keys for apps. Platform only.
         pub issuers: BTreeMap<String, Entry<Issuer>> where Name,
     }
@@ -46,6 +49,10 @@ records! {
 
 impl Rules for Platform {
     const LENIENT: bool = true;
+
+    fn check_fields(fields: &mut Fields) {
+        fields.not_left_empty("rollout", "`waves`, `max_failures` or `on_failure`");
+    }
 
     fn check_values(&mut self, cx: &mut Context) {
         if *self.version != VERSION {

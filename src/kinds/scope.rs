@@ -8,9 +8,11 @@ use super::cloudflare::{Bucket, DnsRecord, KvNamespace, RateLimit, Worker};
 use super::coolify::{App, Database, Job, Network, Service};
 use super::lifecycle::Lifecycle;
 use super::local::Secret;
+use super::rollout::LabelValue;
 use super::zitadel::Auth;
-use crate::declaration::Body;
+use crate::declaration::origins::Origins;
 use crate::declaration::prelude::*;
+use crate::declaration::{Body, Node};
 use crate::model::{ScopeName, Span, is_under};
 
 records! {
@@ -27,6 +29,8 @@ records! {
         /// `suspended` stops the apps and sign-in. `archived` keeps only what holds data. Default: `active`.
         /// Orgs only.
         pub lifecycle: Option<Located<Lifecycle>>,
+        /// Keys and values by which `-l` and the waves of a rollout select the org. Orgs only.
+        pub labels: BTreeMap<String, Located<LabelValue>> where Name,
         /// `true` refuses `destroy` and every step that loses data, until `protect: false` is applied.
         pub protect: Option<bool>,
         /// Plain values for `${vars.NAME}`. `--var` overrides them.
@@ -119,6 +123,11 @@ pub struct Scope {
     /// platform's scope also lists dropped platform fields, such as `cloudflare` or `issuers.search`.
     pub broken: BTreeSet<String>,
     pub sections: Sections,
+    pub origins: Origins,
+    /// The dotted paths of the variables that follow from a version.
+    pub followers: BTreeSet<String>,
+    /// Its fields after substitution, where [`super::Reading::keeps_trees`] asks for them.
+    pub tree: Option<Box<Node>>,
 }
 
 impl Scope {

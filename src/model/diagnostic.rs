@@ -49,9 +49,14 @@ impl Span {
         self.source.as_ref().map(|source| source.name.as_str())
     }
 
+    /// Where the file is on disk.
+    pub fn path(&self) -> Option<&Path> {
+        Some(&self.source.as_ref()?.path)
+    }
+
     /// The folder that paths written here are relative to.
     pub fn folder(&self) -> Option<&Path> {
-        self.source.as_ref()?.path.parent()
+        self.path()?.parent()
     }
 
     pub fn text(&self) -> &str {

@@ -11,6 +11,12 @@ pub trait Releasable: Sync {
         false
     }
 
+    /// Whether it is a variable. One that follows from the version goes back with the code, and those of a new
+    /// app are one line in a plan.
+    fn is_variable(&self) -> bool {
+        false
+    }
+
     /// The name by which `restart` knows the resource, such as `apps.web`, if it can be restarted.
     fn restart_name(&self, _address: &Address, _record: &Record) -> Option<String> {
         None

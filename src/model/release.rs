@@ -19,6 +19,29 @@ pub struct Releases {
     pub holds: Vec<Hold>,
     /// The target of a rollback that has not finished, so that the same command goes on with it.
     pub restoring: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
+}
+
+/// An org's part in a rollout, from before its first write until nothing more is owed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Trial {
+    /// The last good release before the rollout.
+    pub before: Option<u32>,
+    /// A digest of the code that the files declared.
+    pub aim: String,
+    pub stage: TrialStage,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TrialStage {
+    /// Its wave has yet to end well, soak included.
+    Owed,
+    Passed,
+    /// The rollout has failed, and the org is to go back.
+    TakingBack,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -33,6 +56,9 @@ pub struct Release {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
     pub running: BTreeMap<Address, Running>,
+    /// The variables that follow from the version, and so go back with it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<Address, Code>,
 }
 
 /// One app or stack in a release.
@@ -68,6 +94,9 @@ pub struct Hold {
     /// that the rollback was not given.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub rejected: BTreeSet<String>,
+    /// The declared code failed in a rollout, and not just in this org.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_rollout: bool,
 }
 
 /// Hashes of what the files say about some fields.
@@ -107,6 +136,19 @@ impl Hold {
 }
 
 impl Release {
+    /// Whether it runs an image with this tag or digest, or this commit.
+    pub fn has_version(&self, version: &str) -> bool {
+        self.running.values().any(|running| {
+            let images = running.images.values().flat_map(|image| image.tag.iter().chain(&image.digest));
+            let fields = running.fields.values().filter_map(Json::as_str);
+            images
+                .chain(&running.commit)
+                .map(String::as_str)
+                .chain(fields)
+                .any(|it| names_version(it, version))
+        })
+    }
+
     /// The tags and commits that it runs, such as `2.1.0`, or else its number.
     pub fn label(&self) -> String {
         let version = |running: &Running| {
@@ -116,6 +158,16 @@ impl Release {
         let versions: BTreeSet<String> = self.running.values().flat_map(version).collect();
         if versions.is_empty() { format!("#{}", self.number) } else { Vec::from_iter(versions).join(", ") }
     }
+}
+
+/// Whether the text is the version, an image of it, or a commit of which it is the start.
+pub fn names_version(text: &str, version: &str) -> bool {
+    const SHORTEST_COMMIT: usize = 7;
+    let Image { tag, digest, .. } = Image::parse(text);
+    let is_commit = version.len() >= SHORTEST_COMMIT && text.chars().all(|c| c.is_ascii_hexdigit());
+    text == version
+        || tag.iter().chain(&digest).any(|it| it == version)
+        || is_commit && text.starts_with(version)
 }
 
 impl Releases {

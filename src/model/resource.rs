@@ -50,7 +50,7 @@ pub struct Resource<K = AnyKind> {
     pub caution: Option<String>,
     /// Dropped unless another resource depends on it.
     pub on_demand: bool,
-    /// The fields that name an image, beyond its kind's code fields.
+    /// The fields that name an image or follow from a version, beyond its kind's code fields.
     pub code: BTreeSet<String>,
     /// The only fields that may be written, where the others merely repeat its record.
     pub confined_to: Option<BTreeSet<String>>,
@@ -60,6 +60,8 @@ pub struct Resource<K = AnyKind> {
     pub renewal: Option<Renewal>,
     /// For a job: what running it destroys.
     pub destroys: Option<Box<Loss>>,
+    /// For a job: it does not run, since a rollback holds its code back.
+    pub is_held_back: bool,
     /// While a resource is being described, its kind decides which fields it can be given.
     pub typed: PhantomData<K>,
 }
@@ -123,6 +125,7 @@ impl<K> Resource<K> {
             keeps_code: false,
             renewal: None,
             destroys: None,
+            is_held_back: false,
         }
     }
 
@@ -174,6 +177,7 @@ impl<K> Resource<K> {
             keeps_code: self.keeps_code,
             renewal: self.renewal,
             destroys: self.destroys,
+            is_held_back: self.is_held_back,
             typed: PhantomData,
         }
     }

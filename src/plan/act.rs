@@ -40,7 +40,7 @@ impl Planner<'_> {
     pub(super) fn job(&self, case: &Case<'_>) -> Option<Step> {
         let (resource, kind) = (case.resource, case.resource.address.kind);
         let is_release = matches!(self.inputs.request.purpose, Purpose::Converge | Purpose::CodeOnly);
-        if !case.forced && !is_release {
+        if !case.forced && (!is_release || resource.is_held_back) {
             return None;
         }
         let step = match case.identity.ours.zip(case.record) {

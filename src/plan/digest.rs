@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value as Json, json};
 
 use super::{Action, Change, Inputs, Plan, Step, Target, Work};
-use crate::model::{Address, Error, Expr, RemoteId, Value, sha256_hex};
+use crate::model::{Address, Error, Expr, RemoteId, ScopeName, Value, sha256_hex};
 
 /// A hash under a secret key, so that a guess at a sensitive value cannot be tested against a digest.
 pub type KeyedHash<'a> = &'a dyn Fn(&[u8]) -> Result<String, Error>;
@@ -16,14 +16,16 @@ pub struct Digest {
     /// One for each of the plan's steps, so that a stale plan can say which differ. It covers the
     /// hidden steps at the same address too.
     pub steps: Vec<String>,
+    /// One for each scope that has steps, so that an approval can hold for some scopes and not for others.
+    pub scopes: BTreeMap<ScopeName, String>,
 }
 
 impl Plan {
-    /// `destination` says which platform and accounts the steps go to.
+    /// `destination` says where some steps go: to which platform and accounts, and in which waves.
     pub fn digest(
         &self,
         inputs: &Inputs<'_>,
-        destination: &str,
+        destination: &dyn Fn(&[&Step]) -> String,
         keyed: KeyedHash<'_>,
     ) -> Result<Digest, Error> {
         let written: BTreeSet<&Address> = self.steps.iter().map(|step| &step.address).collect();
@@ -41,7 +43,17 @@ impl Plan {
             Ok(digest)
         };
         let steps = self.steps.iter().map(of_step).collect::<Result<Vec<_>, Error>>()?;
-        Ok(Digest { whole: sha256_hex(json!([destination, steps]).to_string()), steps })
+        let mut by_scope = BTreeMap::<&ScopeName, (Vec<&Step>, BTreeSet<&String>)>::new();
+        for (step, digest) in self.steps.iter().zip(&steps) {
+            let own = by_scope.entry(&step.address.scope).or_default();
+            own.0.push(step);
+            own.1.insert(digest);
+        }
+        let scopes = by_scope.into_iter().map(|(scope, (own, digests))| {
+            (scope.clone(), sha256_hex(json!([destination(&own), digests]).to_string()))
+        });
+        let whole = sha256_hex(json!([destination(&Vec::from_iter(&self.steps)), steps]).to_string());
+        Ok(Digest { whole, scopes: scopes.collect(), steps })
     }
 }
 

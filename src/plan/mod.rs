@@ -21,6 +21,7 @@ mod outlook;
 mod relations;
 mod removal;
 mod revised;
+mod rollout;
 mod room;
 mod step;
 mod succession;
@@ -40,9 +41,12 @@ pub use outcome::{Outcome, Progress};
 use outlook::Outlook;
 use relations::Relations;
 use revised::RevisedRecords;
+pub use rollout::{Rollout, Wave};
 pub use step::{Action, Blocked, Delivery, Kept, Plan, Step, Warning, Work};
 
-use crate::model::{Address, Block, Desired, Observation, Record, Records, Resource, Role, SCOPE, ScopeName};
+use crate::model::{
+    Address, Block, Desired, Error, Observation, Record, Records, Resource, Role, SCOPE, ScopeName,
+};
 
 /// What the user asked for. Rotation, restart and destroy are all said here, to the one planner.
 #[derive(Debug, Clone, Default)]
@@ -51,6 +55,9 @@ pub struct Request {
     pub scopes: BTreeSet<ScopeName>,
     /// The scopes that `--changed` left out, for the report.
     pub unchecked: BTreeSet<ScopeName>,
+    /// A selector chose the scopes, so one to which the purpose does not apply is left out and is no error.
+    pub is_sweeping: bool,
+    pub left_out: Vec<Warning>,
     pub destroy: bool,
     pub adopt: bool,
     /// Rebuild state that is lost from the marks on live objects.
@@ -87,6 +94,10 @@ pub enum Rollback {
     To(u32),
     /// Tags by key.
     Images(BTreeMap<String, String>),
+    /// Of the scopes that run this version, to their last good release without it.
+    From(String),
+    /// Of the orgs that a failed rollout has changed, to what they ran before it.
+    Rollout,
 }
 
 pub struct Inputs<'a> {
@@ -99,6 +110,15 @@ pub struct Inputs<'a> {
 }
 
 impl Request {
+    /// Takes scopes out of a sweep, each for a reason that the plan gives.
+    pub fn leave_out(&mut self, scopes: Vec<(ScopeName, Error)>) {
+        for (scope, why) in scopes {
+            self.scopes.remove(&scope);
+            let address = Address::new(&scope, &SCOPE, scope.as_str());
+            self.left_out.push(Warning { address, message: format!("left out, since {}", why.message) });
+        }
+    }
+
     /// Whether the scope is written. An org whose file is gone is touched only by a destroy.
     pub fn covers(&self, desired: &Desired, scope: &ScopeName) -> bool {
         self.scopes.contains(scope) && (self.destroy || desired.scopes.contains(scope))

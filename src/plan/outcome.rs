@@ -1,7 +1,7 @@
 //! What becomes of a step, for the executor to say and the reports to show.
 
 use super::{Plan, Step};
-use crate::model::{Address, Block, Error, ScopeName};
+use crate::model::{Address, Block, Error};
 
 #[derive(Debug, Clone)]
 pub enum Outcome {
@@ -33,7 +33,9 @@ impl Outcome {
 }
 
 pub trait Progress: Send + Sync {
-    fn wave(&self, number: usize, of: usize, orgs: &[&ScopeName]);
+    /// `place` is that of the wave in its rollout.
+    fn wave(&self, place: usize);
+    fn soak(&self, place: usize);
     fn started(&self, step: &Step);
     fn note(&self, address: &Address, text: &str);
     fn finished(&self, step: &Step, outcome: &Outcome);

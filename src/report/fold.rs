@@ -8,6 +8,8 @@ use crate::model::{Names, ScopeName};
 pub(super) struct Entry<'a> {
     pub scopes: BTreeSet<&'a ScopeName>,
     pub texts: Vec<String>,
+    /// For each text, where it first stood among all.
+    pub places: Vec<usize>,
 }
 
 /// The platform's entry comes first, and then the most widely shared. What only one scope has keeps
@@ -29,7 +31,11 @@ pub(super) fn fold<'a>(
     }
     let mut entries: Vec<Entry<'_>> = shared
         .into_iter()
-        .map(|(scopes, texts)| Entry { scopes, texts: texts.into_values().collect() })
+        .map(|(scopes, texts)| Entry {
+            scopes,
+            places: texts.keys().copied().collect(),
+            texts: texts.into_values().collect(),
+        })
         .collect();
     entries.sort_by_key(|entry| {
         (!entry.scopes.iter().any(|scope| scope.is_platform()), std::cmp::Reverse(entry.scopes.len()))
@@ -38,7 +44,7 @@ pub(super) fn fold<'a>(
 }
 
 /// A name counts only as a whole word, so that the org `art` leaves `start` alone.
-fn general(text: &str, slug: &ScopeName, names: Option<&Names>) -> String {
+pub(super) fn general(text: &str, slug: &ScopeName, names: Option<&Names>) -> String {
     let (domain, title) =
         names.map(|names| (names.domain.as_deref(), names.title.as_deref())).unwrap_or_default();
     let all = [(domain, "<domain>"), (title, "<title>"), (Some(slug.as_str()), "<slug>")];

@@ -15,19 +15,15 @@ pub struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    /// The resources of `scopes` (none means all), and those elsewhere that they wait for.
+    /// The resources of `scopes`, and those elsewhere that they wait for.
     pub fn new(desired: &'a Desired, scopes: &[ScopeName]) -> Self {
-        let chosen = || {
-            desired
-                .resources
-                .values()
-                .filter(|each| scopes.is_empty() || scopes.contains(&each.address.scope))
-        };
+        let scopes = BTreeSet::from_iter(scopes);
+        let chosen = || desired.resources.values().filter(|each| scopes.contains(&each.address.scope));
         let mut edges = BTreeSet::new();
         for resource in chosen() {
             // An arrow that a path of two already implies would only add clutter.
             let direct = || resource.edges.all().filter_map(|needed| desired.resources.get(needed));
-            let drawn = direct().filter(|needed| scopes.is_empty() || scopes.contains(&needed.address.scope));
+            let drawn = direct().filter(|needed| scopes.contains(&needed.address.scope));
             let implied: BTreeSet<&Address> = drawn.flat_map(|needed| needed.edges.all()).collect();
             let needed = direct().map(|needed| &needed.address).filter(|needed| !implied.contains(needed));
             edges.extend(needed.map(|needed| (needed, &resource.address)));

@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::Report;
 use crate::model::{Diagnostic, Error};
-use crate::plan::{Change, Outcome, Plan, Step, Target};
+use crate::plan::{Change, Outcome, Plan, Step, Target, Wave};
 
 pub const FORMAT: u32 = 1;
 
@@ -47,6 +47,7 @@ pub fn plan(report: &Report<'_>) -> Json {
     let mut json = json!({
         "format": FORMAT,
         "digest": report.digest.whole,
+        "digests": report.digest.scopes,
         "sandbox": report.sandbox,
         "unchecked": report.unchecked,
         "steps": steps.collect::<Json>(),
@@ -54,6 +55,11 @@ pub fn plan(report: &Report<'_>) -> Json {
         "kept": plan.kept.iter().map(|kept| json!({ "address": kept.address, "reason": kept.reason })).collect::<Json>(),
         "warnings": plan.warnings.iter().map(|warning| json!({ "address": warning.address, "message": warning.message })).collect::<Json>(),
     });
+    add(&mut json, "project", report.environment.map(|it| it.project.as_str()));
+    add(&mut json, "environment", report.environment.map(|it| it.name.as_str()));
+    let wave =
+        |wave: &Wave| json!({ "orgs": wave.orgs, "soak_seconds": wave.soak.map(|soak| soak.as_secs()) });
+    add(&mut json, "waves", report.rollout.map(|rollout| Json::from_iter(rollout.waves.iter().map(wave))));
     add(&mut json, "request", report.question.cloned());
     add(
         &mut json,
@@ -127,7 +133,7 @@ fn after(plan: &Plan, step: &Step) -> BTreeSet<String> {
 }
 
 /// Adds a member to an object, if there is a value for it.
-fn add(object: &mut Json, name: &str, value: Option<impl Into<Json>>) {
+pub fn add(object: &mut Json, name: &str, value: Option<impl Into<Json>>) {
     if let (Some(members), Some(value)) = (object.as_object_mut(), value) {
         members.insert(name.to_owned(), value.into());
     }

@@ -8,8 +8,9 @@ use std::collections::BTreeSet;
 use anstream::adapter::strip_str;
 
 use super::fold::{Entry, fold};
+use super::steps::{listed, step_lines};
 use super::style::{clean, overlong};
-use super::{Report, text};
+use super::{Report, text, waves};
 use crate::model::{Address, ScopeName};
 use crate::plan::{Outcome, Step};
 
@@ -30,17 +31,26 @@ struct Section<'a> {
     abridges: bool,
 }
 
-pub fn plan(report: &Report<'_>) -> String {
+/// The reports of one command, which share the room.
+pub fn plans(reports: &[Report<'_>]) -> String {
+    reports.iter().map(|report| plan(report, MOST / reports.len())).collect()
+}
+
+fn plan(report: &Report<'_>, most: usize) -> String {
     let summary = if report.outcomes.is_some() { text::applied(report) } else { text::planned(report) };
-    let mut out = format!("### {}\n\n", strip_str(&summary));
-    let foot = footer(report);
+    let place = report.environment.map(|environment| format!("{environment}: ")).unwrap_or_default();
+    let mut out = format!("### {place}{}\n\n", strip_str(&summary));
+    out += &fenced(report.summary.unwrap_or_default(), MOST_IN_ERRORS);
+    let waves = fenced(&waves::lines(report.rollout).join("\n"), MOST_IN_ERRORS);
+    let foot =
+        if waves.is_empty() { footer(report) } else { format!("#### Waves\n\n{waves}{}", footer(report)) };
     let mut errors: String = report.errors.iter().map(|error| text::error(error, None)).collect();
     errors = fenced(&errors, MOST_IN_ERRORS);
 
     let mut sections = sections(report);
     sections.retain(|section| !section.entries.is_empty());
-    let wishes: Vec<usize> = sections.iter().map(|section| section.render(MOST).len()).collect();
-    let mut room = MOST.saturating_sub(out.len() + foot.len() + errors.len());
+    let wishes: Vec<usize> = sections.iter().map(|section| section.render(most).len()).collect();
+    let mut room = most.saturating_sub(out.len() + foot.len() + errors.len());
     out += &errors;
     for (place, section) in sections.iter().enumerate() {
         // An earlier section matters more, but never crowds out the later ones altogether.
@@ -71,10 +81,12 @@ fn sections<'a>(report: &Report<'a>) -> Vec<Section<'a>> {
         (&address.scope, format!("! {}\n{lines}", clean(&address.local())))
     };
     let results = report.results();
+    let outcome = |number: usize| results.get(number).map(|(_, outcome)| *outcome);
+    let listed = listed(report, |number| !matches!(outcome(number), None | Some(Outcome::Done)));
+    let shown = Vec::from_iter(report.plan.shown().map(|(_, step)| &step.address.scope));
     let steps = |losing: bool| {
-        let all = report.plan.shown().enumerate().map(|(number, (_, step))| (step, results.get(number)));
-        all.filter(|(step, _)| (step.data_loss == Some(true)) == losing)
-            .map(|(step, result)| (&step.address.scope, step_text(step, result.map(|(_, outcome)| *outcome))))
+        let own = listed.iter().filter(|(_, step)| (step.data_loss == Some(true)) == losing);
+        own.filter_map(|(number, step)| Some((*shown.get(*number)?, step_text(step, outcome(*number)))))
             .collect()
     };
     let failed = results.iter().filter_map(|(step, outcome)| match outcome {
@@ -99,7 +111,7 @@ fn sections<'a>(report: &Report<'a>) -> Vec<Section<'a>> {
 
 /// The action's sign is in the first column, where a `diff` block colours it.
 fn step_text(step: &Step, outcome: Option<&Outcome>) -> String {
-    let lines = strip_str(&text::step_lines(step, usize::MAX, None)).to_string();
+    let lines = strip_str(&step_lines(step, usize::MAX, None, &str::to_owned)).to_string();
     let mut lines = lines.lines().map(|line| line.strip_prefix("  ").unwrap_or(line));
     let result = outcome.filter(|outcome| !matches!(outcome, Outcome::Done));
     let result = result.map(|outcome| format!("  [{}]", outcome.as_str())).unwrap_or_default();

@@ -7,19 +7,28 @@ pub mod json;
 pub mod markdown;
 pub mod progress;
 pub mod stale;
+mod standing;
+mod steps;
 pub mod style;
 pub mod text;
+mod waves;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Address, Block, Error, Names, ScopeName};
-use crate::plan::{Action, Digest, Outcome, Plan, Step};
+use crate::model::{Address, Block, Environment, Error, Names, ScopeName};
+use crate::plan::{Action, Digest, Outcome, Plan, Rollout, Step};
 
 /// A plan, before or after it is applied.
 #[derive(Clone, Copy)]
 pub struct Report<'a> {
     pub plan: &'a Plan,
     pub digest: &'a Digest,
+    pub environment: Option<&'a Environment>,
+    /// What the plan comes to, where its steps do not say so at a glance.
+    pub summary: Option<&'a str>,
+    pub rollout: Option<&'a Rollout>,
+    /// Every step is listed on its own.
+    pub verbose: bool,
     pub sandbox: bool,
     pub destroy: bool,
     /// The scopes that were planned, and those that `--changed` left out.
@@ -44,6 +53,11 @@ struct Held<'a> {
 }
 
 impl<'a> Report<'a> {
+    /// Whether applying it would do nothing at all.
+    pub fn is_idle(&self) -> bool {
+        self.plan.steps.is_empty() && !self.rollout.is_some_and(Rollout::soaks)
+    }
+
     fn results(&self) -> Vec<(&'a Step, &'a Outcome)> {
         self.outcomes.map(|outcomes| self.plan.shown_outcomes(outcomes)).unwrap_or_default()
     }

@@ -1,11 +1,13 @@
 //! How a fresh plan differs from the one that was approved.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
 use super::Report;
-use crate::model::Error;
+use super::waves::names;
+use crate::model::{Error, ScopeName};
+use crate::plan::Digest;
 
 const MOST_LISTED: usize = 50;
 
@@ -13,6 +15,8 @@ pub struct Approved {
     pub digest: String,
     /// A saved plan has them, and a bare digest does not.
     pub steps: Option<Vec<SeenStep>>,
+    /// The digest of each scope that had steps.
+    pub scopes: BTreeMap<ScopeName, String>,
 }
 
 /// A step of the JSON plan.
@@ -24,11 +28,14 @@ pub struct SeenStep {
 }
 
 impl Approved {
-    /// The refusal, unless the fresh plan is the approved one.
-    pub fn stale(&self, fresh: &Report<'_>) -> Option<Error> {
-        if self.digest == fresh.digest.whole {
-            return None;
-        }
+    /// The scopes whose steps are not as approved, with those that have none left.
+    pub fn differing(&self, fresh: &Digest) -> BTreeSet<ScopeName> {
+        let all = self.scopes.keys().chain(fresh.scopes.keys());
+        all.filter(|scope| self.scopes.get(scope) != fresh.scopes.get(scope)).cloned().collect()
+    }
+
+    /// The refusal of a fresh plan that is not the approved one: of these scopes, or else of it all.
+    pub fn refusal(&self, fresh: &Report<'_>, scopes: Option<&BTreeSet<ScopeName>>) -> Error {
         let mut lines = match &self.steps {
             Some(steps) => differences(steps, fresh),
             None => vec![format!("approved: {}", self.digest), format!("now:      {}", fresh.digest.whole)],
@@ -39,12 +46,12 @@ impl Approved {
         let more = lines.len().saturating_sub(MOST_LISTED);
         lines.truncate(MOST_LISTED);
         lines.extend((more > 0).then(|| format!("and {more} more")));
-        let message =
-            format!("refused: the approved plan is stale, and nothing was changed\n{}", lines.join("\n"));
-        Some(
-            Error::new(message)
-                .hint("the files, the state or a live value has changed: plan and review again"),
-        )
+        let extent = match scopes {
+            Some(scopes) => format!(" for {}, where nothing was changed", names(scopes.iter())),
+            None => ", and nothing was changed".to_owned(),
+        };
+        Error::new(format!("refused: the approved plan is stale{extent}\n{}", lines.join("\n")))
+            .hint("the files, the state or a live value has changed: plan and review again")
     }
 }
 

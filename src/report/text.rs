@@ -1,39 +1,95 @@
 //! A plan and its outcomes for a person to read.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value as Json;
+use anstream::adapter::strip_str;
 
-use super::style::{
-    BAD, BOLD, CAREFUL, DIM, GOOD, NARROWEST, clean, count, hanging, hanging_value, of_action, overlong,
-    paint, paragraph,
-};
-use super::{Report, past_tense, tally};
-use crate::model::{Address, Error, ScopeName, Value};
-use crate::plan::{Action, Change, Outcome, Step, Target};
+use super::fold::{Entry, fold, general};
+use super::steps::{listed, step_lines};
+use super::style::{BAD, BOLD, CAREFUL, DIM, GOOD, clean, count, hanging, paint, paragraph};
+use super::{Report, past_tense, tally, waves};
+use crate::model::{Address, Error, ScopeName};
+use crate::plan::{Outcome, Rollout, Step};
 
-/// Past this, the names of one step's fields no longer line up.
-const WIDEST_FIELD: usize = 28;
 const LONGEST_VALUE: usize = 400;
-const FIELD_INDENT: usize = 6;
 
 pub fn plan(report: &Report<'_>, width: Option<usize>) -> String {
-    let mut out = String::new();
-    let steps: Vec<&Step> = report.plan.shown().map(|(_, step)| step).collect();
-    for steps in steps.chunk_by(|one, next| one.address.scope == next.address.scope) {
-        out.extend(steps.first().map(|step| format!("{}\n", paint(BOLD, &step.address.scope))));
-        out.extend(steps.iter().map(|step| step_lines(step, LONGEST_VALUE, width)));
-        out.push('\n');
-    }
+    let mut out: String = report.environment.map(|it| format!("{}\n\n", paint(BOLD, it))).unwrap_or_default();
+    out += &steps(report, width);
     out += &blocked(report, width);
-    let warnings = report
-        .plan
-        .warnings
-        .iter()
-        .map(|warning| paragraph(&format!("{}: {}", warning.address, warning.message), 2, width));
-    out += &section(&paint(CAREFUL, "Warnings"), warnings);
+    out += &section(
+        &paint(CAREFUL, "Warnings"),
+        warnings(report).into_iter().map(|it| paragraph(&it, 2, width)),
+    );
+    out += &section(
+        &paint(BOLD, "Waves"),
+        waves::lines(report.rollout).iter().map(|it| paragraph(it, 2, width)),
+    );
+    out.extend(report.summary.map(|line| paragraph(line, 0, width)));
     out.extend(unchecked(report).map(|line| paragraph(&line, 0, width)));
     out + &hanging("", &planned(report), 2, width)
+}
+
+/// Where orgs have steps in common, those stand once. Otherwise the steps are in the order in which they can run.
+fn steps(report: &Report<'_>, width: Option<usize>) -> String {
+    let steps = listed(report, |_| false);
+    let whole = steps
+        .iter()
+        .map(|(_, step)| (&step.address.scope, step_lines(step, usize::MAX, None, &str::to_owned)));
+    let entries = if report.verbose {
+        Vec::new()
+    } else {
+        fold(whole.map(|(scope, text)| (scope, strip_str(&text).to_string())), report.names)
+    };
+    let lines = |step: &Step, is_shared: bool| {
+        let scope = &step.address.scope;
+        let say = |text: &str| {
+            if is_shared { general(text, scope, report.names.get(scope)) } else { text.to_owned() }
+        };
+        step_lines(step, LONGEST_VALUE, width, &say)
+    };
+    if entries.iter().all(|entry| entry.scopes.len() == 1) {
+        let run = |steps: &[(usize, Cow<'_, Step>)]| {
+            let title = steps.first().map(|(_, step)| paint(BOLD, &step.address.scope)).unwrap_or_default();
+            section(&title, steps.iter().map(|(_, step)| lines(step, false)))
+        };
+        return steps
+            .chunk_by(|(_, one), (_, next)| one.address.scope == next.address.scope)
+            .map(run)
+            .collect();
+    }
+    let entry = |Entry { scopes, places, .. }: &Entry<'_>| {
+        let names = Vec::from_iter(scopes.iter().map(|scope| scope.as_str())).join(", ");
+        let title = match scopes.len() {
+            1 => paint(BOLD, names),
+            number => hanging(&(paint(BOLD, format!("{number} orgs:")) + " "), &names, 2, width)
+                .trim_end()
+                .to_owned(),
+        };
+        section(
+            &title,
+            places
+                .iter()
+                .filter_map(|place| steps.get(*place))
+                .map(|(_, step)| lines(step, scopes.len() > 1)),
+        )
+    };
+    entries.iter().map(entry).collect()
+}
+
+fn warnings(report: &Report<'_>) -> Vec<String> {
+    let all =
+        report.plan.warnings.iter().map(|it| (&it.address.scope, format!("{}: {}", it.address, it.message)));
+    let entries = fold(all.clone(), report.names);
+    if report.verbose || entries.iter().all(|entry| entry.scopes.len() == 1) {
+        return all.map(|(_, text)| text).collect();
+    }
+    let lines = |Entry { scopes, texts, .. }: Entry<'_>| {
+        let among = (scopes.len() > 1).then(|| format!("In {}:", waves::names(scopes.iter().copied())));
+        among.into_iter().chain(texts)
+    };
+    entries.into_iter().flat_map(lines).collect()
 }
 
 /// The last line of a plan.
@@ -45,6 +101,8 @@ pub(super) fn planned(report: &Report<'_>) -> String {
     counts.extend(counted(report.plan.blocked.len(), "blocked"));
     counts.extend(counted(report.plan.losses().count(), "with data loss"));
     counts.extend(unread(report));
+    let is_owed = counts.is_empty() && report.rollout.is_some_and(Rollout::soaks);
+    counts.extend(is_owed.then(|| "a soak that is still owed".to_owned()));
     let nothing = if report.destroy { "nothing to destroy" } else { "no changes" };
     summary(report, "Plan", &counts, nothing)
 }
@@ -132,84 +190,6 @@ fn counted(count: usize, what: &str) -> Option<String> {
 fn section(title: &str, entries: impl Iterator<Item = String>) -> String {
     let body: String = entries.collect();
     if body.is_empty() { body } else { format!("{title}\n{body}\n") }
-}
-
-/// Values are cut after `longest` characters.
-pub(super) fn step_lines(step: &Step, longest: usize, width: Option<usize>) -> String {
-    let (symbol, style) = of_action(step.action);
-    let lead = format!("  {} ", paint(style, format!("{symbol} {:7}", step.action.as_str())));
-    let mut title = clean(&step.address.local());
-    title.extend(step.reason.iter().map(|reason| format!("  {}", paint(DIM, format!("({reason})")))));
-    match step.data_loss {
-        Some(true) if !step.losses.is_empty() && step.losses.iter().all(|loss| !loss.certain) => {
-            title += &format!("  {}", paint(BAD, "may lose data"));
-        }
-        Some(true) => title += &format!("  {}", paint(BAD, "loses data")),
-        None => title += &format!("  {}", paint(DIM, "(checked for data loss at apply)")),
-        Some(false) => {}
-    }
-    // That a new object goes into its parent says nothing.
-    let shown: Vec<&Change> =
-        step.changes.iter().filter(|change| !change.link || step.action != Action::Create).collect();
-    let fits = |name: usize| width.is_none_or(|width| FIELD_INDENT + name + 2 + NARROWEST <= width);
-    let name_width = |change: &Change| change.field.chars().count();
-    let widths = shown.iter().map(|change| name_width(change));
-    let column = widths.filter(|name| *name <= WIDEST_FIELD && fits(*name)).max().unwrap_or(0);
-    let line = |change: &&Change| {
-        let name = format!("{:FIELD_INDENT$}{}  ", "", paint(DIM, format!("{:column$}", change.field)));
-        let (taken, value) = (column.max(name_width(change)), change_text(step.action, change, longest));
-        match fits(taken) {
-            true => hanging_value(&name, &value, FIELD_INDENT + taken + 2, width),
-            false => {
-                let below = " ".repeat(FIELD_INDENT + 2);
-                format!("{}\n{}", name.trim_end(), hanging_value(&below, &value, below.len(), width))
-            }
-        }
-    };
-    let losses = step.losses.iter().map(|loss| {
-        let lead =
-            format!("{:FIELD_INDENT$}{} ", "", paint(BAD, if loss.certain { "loses" } else { "may lose" }));
-        hanging(&lead, &clean(&loss.what), FIELD_INDENT + 2, width)
-    });
-    hanging(&lead, &title, 12, width) + &shown.iter().map(line).chain(losses).collect::<String>()
-}
-
-fn change_text(action: Action, change: &Change, longest: usize) -> String {
-    let to = match &change.to {
-        Target::Unknown(_) if change.sensitive => paint(DIM, "(sensitive, known at apply)"),
-        Target::Unknown(_) => paint(DIM, "(known at apply)"),
-        Target::Absent => paint(DIM, "(none)"),
-        Target::Value(_) if change.sensitive => paint(DIM, "(sensitive)"),
-        Target::Value(value) => shown(value, longest),
-    };
-    let mut text = match &change.from {
-        _ if action == Action::Create => to,
-        None => format!("{} → {to}", paint(DIM, "(none)")),
-        Some(_) if change.sensitive => format!("{} → {to}", paint(DIM, "(sensitive)")),
-        Some(from) => format!("{} → {to}", shown(from, longest)),
-    };
-    text.extend(change.drift.then(|| format!("  {}", paint(CAREFUL, "(drift)"))));
-    text.extend(change.forces_replacement.then(|| format!("  {}", paint(BAD, "(forces replacement)"))));
-    text
-}
-
-fn shown(value: &Value, longest: usize) -> String {
-    let text = clean(&json_text(value.expose()));
-    match overlong(&text, longest) {
-        Some(start) => format!("{start}… {}", paint(DIM, "(whole in --format json)")),
-        None => text,
-    }
-}
-
-/// Text is quoted only where it could be misread without.
-fn json_text(json: &Json) -> String {
-    match json {
-        Json::String(text) if !text.is_empty() && text.trim() == text && !text.contains(char::is_control) => {
-            text.clone()
-        }
-        Json::Array(items) => format!("[{}]", items.iter().map(json_text).collect::<Vec<_>>().join(", ")),
-        other => other.to_string(),
-    }
 }
 
 /// Each cause once, with all that it blocks.

@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::code::aims;
+use super::rollout::is_release;
+use super::soak::{Ailments, Soaks, look};
 use super::{Prepared, Workspace, restore, unread};
-use crate::apply::{self, Halt, Rollout};
-use crate::model::{Address, Desired, Error, Role, ScopeName};
-use crate::plan::{Outcome, Progress};
+use crate::apply::{self, Halt};
+use crate::model::{Address, Desired, Error, Role, ScopeName, Trial, TrialStage};
+use crate::plan::{Outcome, Progress, Purpose, Rollout};
 use crate::state::{Ending, LastRun, Ledger, history};
 
 pub struct Execution<'a> {
@@ -17,9 +21,17 @@ pub struct Execution<'a> {
     /// Where losses that the plan does not show are allowed.
     pub consent: BTreeSet<Address>,
     pub progress: Arc<dyn Progress>,
-    pub rollout: Option<Rollout>,
+    pub rollout: Option<&'a Rollout>,
     /// Whether the plan is all that the files ask of its scopes.
     pub full: bool,
+}
+
+pub struct Executed {
+    pub outcomes: Vec<Outcome>,
+    /// Why a rollout was stopped, or why the last outcomes could not be saved.
+    pub errors: Vec<Error>,
+    /// The same request now gives the rollback of this run.
+    pub is_to_be_taken_back: bool,
 }
 
 /// One plan while it is applied.
@@ -34,13 +46,8 @@ struct Run<'a> {
 }
 
 impl Workspace {
-    /// Applies the plan. The caller has held the lease since before [`Self::prepare`]. An error
-    /// beside the outcomes means that a rollout was halted, or that the last of them could not be saved.
-    pub async fn execute(
-        &self,
-        prepared: &Prepared,
-        execution: Execution<'_>,
-    ) -> Result<(Vec<Outcome>, Vec<Error>), Error> {
+    /// Applies the plan. The caller has held the lease since before [`Self::prepare`].
+    pub async fn execute(&self, prepared: &Prepared, execution: Execution<'_>) -> Result<Executed, Error> {
         let Prepared { plan, request, drivers, .. } = prepared;
         let Execution { command, parallel, consent, progress, rollout, full } = execution;
         let desired = prepared.desired.as_ref().unwrap_or(&self.files.expanded.desired);
@@ -56,6 +63,10 @@ impl Workspace {
 
         self.move_state(&prepared.moves, &run.ledger).await?;
         run.begin();
+        let keeps_trials = is_release(request) && rollout.is_some_and(|it| it.takes_back || it.soaks());
+        let mut aims = if keeps_trials { aims(&self.files.expanded.desired) } else { BTreeMap::new() };
+        aims.remove(&ScopeName::platform());
+        let gate = Soaks { workspace: self, ledger: &run.ledger, aims, ailments: Default::default() };
         let (outcomes, halt) = apply::apply(&apply::Run {
             plan,
             desired,
@@ -66,23 +77,38 @@ impl Workspace {
             parallel,
             consent: &consent,
             rollout,
+            gate: &gate,
         })
         .await;
-        run.conclude(&outcomes);
+        let ailments = std::mem::take(&mut *gate.ailments.lock());
+        run.conclude(&outcomes, &ailments);
 
         let mut errors = unread::errors(plan);
-        errors.extend(halt.as_ref().map(halted));
-        let untouched = halt.map(|halt| halt.untouched).unwrap_or_default();
+        errors.extend(ailments.iter().map(|(org, ailment)| {
+            Error::new(format!("`{org}` failed its soak: {ailment}"))
+                .hint(format!("see `orgform logs {org} KEY`"))
+        }));
+        let is_cut_short =
+            self.interrupt.is_cancelled() || halt.as_ref().is_some_and(|it| it.unwatched.is_some());
+        let has_failed = halt.is_some() && !is_cut_short;
+        let untouched = halt.as_ref().map(|halt| halt.untouched.clone()).unwrap_or_default();
         for scope in &untouched {
             let before = prepared.documents.get(scope).cloned().unwrap_or_default();
             run.ledger.edit(scope, |document| *document = before);
         }
+        let takes_back = has_failed && rollout.is_some_and(|it| it.takes_back) && run.recall(&gate.aims);
+        errors.extend(halt.map(|halt| halted(halt, takes_back)));
+        if !is_cut_short && !takes_back {
+            errors.extend(run.end_trials(&gate, rollout, &outcomes).await.err());
+        }
         if full {
             errors.extend(run.record_inputs(&(&run.scopes - &untouched)).err());
         }
-        errors.extend(run.ledger.save_all().await.err());
+        let unsaved = run.ledger.save_all().await.err();
+        let is_to_be_taken_back = takes_back && unsaved.is_none();
+        errors.extend(unsaved);
         self.record_end(entry, plan, &outcomes, &errors).await;
-        Ok((outcomes, errors))
+        Ok(Executed { outcomes, errors, is_to_be_taken_back })
     }
 }
 
@@ -97,11 +123,11 @@ impl Run<'_> {
         let bindings = self.workspace.bindings();
         for scope in &self.scopes {
             self.ledger.edit(scope, |document| {
+                choice.begin(&self.workspace.files.expanded.desired, scope, &request.purpose, document);
                 document.records.clear();
                 (document.inputs, document.moved_to) = (None, None);
                 document.bindings.extend(bindings.clone());
                 document.last_run = self.stamp(Ending::Unfinished);
-                choice.begin(scope, &request.purpose, document);
             });
         }
         let records = plan.revised.over(records).filter(|(address, _)| self.scopes.contains(&address.scope));
@@ -113,7 +139,7 @@ impl Run<'_> {
     }
 
     /// Records how the run ended for each scope, and what it now runs.
-    fn conclude(&self, outcomes: &[Outcome]) {
+    fn conclude(&self, outcomes: &[Outcome], ailments: &Ailments) {
         let Prepared { plan, choice, .. } = self.prepared;
         let mut endings: BTreeMap<_, _> = self.scopes.iter().map(|scope| (scope, Ending::Complete)).collect();
         let planned = plan.blocked.iter().map(|blocked| (&blocked.address, Ending::Blocked));
@@ -122,7 +148,7 @@ impl Run<'_> {
         for (address, ending) in planned.chain(ran) {
             endings.entry(&address.scope).and_modify(|worst| *worst = ending.max(*worst));
         }
-        for scope in plan.unread.iter().flat_map(|(scopes, _)| scopes) {
+        for scope in plan.unread.iter().flat_map(|(scopes, _)| scopes).chain(ailments.keys()) {
             endings.entry(scope).and_modify(|worst| *worst = Ending::Failed.max(*worst));
         }
         let spoiled = plan.steps.iter().zip(outcomes).filter(|(step, outcome)| {
@@ -130,15 +156,68 @@ impl Run<'_> {
             (kind.release.runs_code() || kind.role == Role::Deployment)
                 && matches!(outcome, Outcome::Failed(_) | Outcome::Skipped)
         });
-        let spoiled: BTreeSet<&ScopeName> = spoiled.map(|(step, _)| &step.address.scope).collect();
+        let spoiled: BTreeSet<&ScopeName> =
+            spoiled.map(|(step, _)| &step.address.scope).chain(ailments.keys()).collect();
         for (scope, ending) in endings {
             self.ledger.edit(scope, |document| {
                 document.last_run = self.stamp(ending);
                 let declared = &self.workspace.files.expanded.desired;
                 restore::settle(&mut document.records);
-                choice.conclude(declared, self.command, spoiled.contains(scope), document);
+                choice.conclude(declared, scope, self.command, spoiled.contains(scope), document);
             });
         }
+    }
+
+    fn on_trial(&self) -> Vec<&ScopeName> {
+        self.scopes.iter().filter(|scope| self.ledger.trial(scope).is_some()).collect()
+    }
+
+    /// Marks every org that the rollout has changed to be taken back, and says whether there is any.
+    fn recall(&self, aims: &BTreeMap<&ScopeName, String>) -> bool {
+        let orgs = self.on_trial();
+        for (org, aim) in orgs.iter().filter_map(|org| aims.get_key_value(org)) {
+            self.ledger.edit(org, |document| {
+                let before = document.releases.trial.as_ref().and_then(|trial| trial.before);
+                document.releases.trial =
+                    Some(Trial { before, aim: aim.clone(), stage: TrialStage::TakingBack });
+            });
+        }
+        !orgs.is_empty()
+    }
+
+    /// Leaves a trial only on the orgs that have yet to show that they are healthy.
+    async fn end_trials(
+        &self,
+        gate: &Soaks<'_>,
+        rollout: Option<&Rollout>,
+        outcomes: &[Outcome],
+    ) -> Result<(), Error> {
+        let (Prepared { plan, request, .. }, orgs) = (self.prepared, self.on_trial());
+        let mut owing = BTreeSet::new();
+        if self.prepared.takes_back() {
+            // Once a trial has ended, only the holds keep the next apply from trying the same again.
+            self.ledger.save_all().await?;
+            let undone = plan.steps.iter().zip(outcomes).filter(|(_, it)| !matches!(it, Outcome::Done));
+            owing.extend(undone.map(|(step, _)| step.address.scope.clone()));
+            let (settings, records) =
+                (self.workspace.client_settings().await?, gate.records_of(orgs.iter().copied()));
+            let ailments = look(&settings, &records, Duration::from_secs(1)).await;
+            owing.extend(
+                ailments.map_or_else(|_| Vec::from_iter(records.into_keys()), |it| it.into_keys().collect()),
+            );
+        } else if is_release(request) {
+            let in_waves = rollout.into_iter().flat_map(Rollout::orgs).filter(|_| !gate.aims.is_empty());
+            owing.extend(in_waves.filter(|org| self.ledger.trial(org) != Some(TrialStage::Passed)).cloned());
+        } else if !request.destroy && !matches!(request.purpose, Purpose::Rollback(_)) {
+            return Ok(());
+        }
+        for org in orgs {
+            self.ledger.edit(org, |document| {
+                let trial = document.releases.trial.take().filter(|_| owing.contains(org));
+                document.releases.trial = trial.map(|trial| Trial { stage: TrialStage::Owed, ..trial });
+            });
+        }
+        Ok(())
     }
 
     /// Lets `--changed` skip those of the scopes that this run has left wholly as declared.
@@ -148,7 +227,10 @@ impl Run<'_> {
             self.ledger.edit(scope, |document| drop(documents.insert(scope.clone(), document.clone())));
         }
         let ending = |scope: &ScopeName| Some(documents.get(scope)?.last_run.as_ref()?.ending);
-        let complete = scopes.iter().filter(|scope| ending(scope) == Some(Ending::Complete));
+        let is_on_trial =
+            |scope: &ScopeName| documents.get(scope).is_some_and(|it| it.releases.trial.is_some());
+        let complete =
+            scopes.iter().filter(|scope| ending(scope) == Some(Ending::Complete) && !is_on_trial(scope));
         for (scope, digest) in self.workspace.input_digests(self.desired, &documents, complete)? {
             self.ledger.edit(&scope, |document| document.inputs = Some(digest));
         }
@@ -156,14 +238,25 @@ impl Run<'_> {
     }
 }
 
-fn halted(halt: &Halt) -> Error {
-    let Halt { waves_run, waves, failed, untouched } = halt;
-    let list = |orgs: &BTreeSet<ScopeName>| orgs.iter().map(ScopeName::as_str).collect::<Vec<_>>().join(", ");
-    let untouched =
-        if untouched.is_empty() { String::new() } else { format!("\nnot started: {}", list(untouched)) };
-    Error::new(format!(
-        "the rollout stopped after wave {waves_run} of {waves}\nfailed: {}{untouched}",
-        list(failed)
-    ))
-    .hint("mend the cause and apply again, or allow more with --max-failures")
+fn halted(halt: Halt, takes_back: bool) -> Error {
+    let Halt { waves_run, waves, failed, unwatched, untouched } = halt;
+    let list =
+        |title: &str, orgs: &BTreeSet<ScopeName>| match Vec::from_iter(orgs.iter().map(ScopeName::as_str)) {
+            names if names.is_empty() => String::new(),
+            names => format!("\n{title}: {}", names.join(", ")),
+        };
+    let lists = list("failed", &failed) + &list("not started", &untouched);
+    match unwatched {
+        Some(why) => {
+            let message =
+                format!("wave {waves_run} of {waves} was not watched to its end: {}{lists}", why.message);
+            Error::of(why.fault, message).hint("run the command again, which starts that soak anew")
+        }
+        None => Error::new(format!("the rollout stopped after wave {waves_run} of {waves}{lists}")).hint(
+            match takes_back {
+                true => "the orgs that it changed are taken back",
+                false => "mend the cause and apply again, or allow more with --max-failures",
+            },
+        ),
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Prepared, Workspace, actor};
+use super::{Prepared, Selection, Workspace, actor};
 use crate::model::{Address, Error, ScopeName};
 use crate::plan::{Outcome, Plan};
 use crate::redact;
@@ -12,11 +12,16 @@ use crate::state::Ending;
 use crate::state::history::{self, Deed, Entry, Verdict};
 
 impl Workspace {
-    pub async fn history(&self, scope: Option<&ScopeName>, limit: usize) -> Result<Vec<Entry>, Error> {
+    pub async fn history(&self, selection: &Selection, limit: usize) -> Result<Vec<Entry>, Error> {
         self.check_location().await?;
-        let mut entries = history::latest(self.store.as_ref(), scope, limit).await?;
-        if let Some(scope) = scope.filter(|_| entries.is_empty()) {
-            self.select(std::slice::from_ref(scope)).await?;
+        // An org that is long gone still has its history.
+        let scopes = match selection.labels.is_empty() && selection.except.is_empty() {
+            true => selection.named.clone(),
+            false => self.choose(selection).await?,
+        };
+        let mut entries = history::latest(self.store.as_ref(), &scopes, limit).await?;
+        if entries.is_empty() && !scopes.is_empty() {
+            self.select(&scopes).await?;
         }
         let failed = entries.iter().filter(|entry| !entry.reasons.is_empty());
         let scopes: BTreeSet<ScopeName> = failed.flat_map(|entry| entry.scopes.clone()).collect();
@@ -51,7 +56,7 @@ impl Workspace {
     }
 
     /// What has happened by now cannot be undone, so a failure to record it is only a warning.
-    async fn close(&self, entry: Entry, ending: Verdict) {
+    pub(super) async fn close(&self, entry: Entry, ending: Verdict) {
         let entry = Entry { ending, ended_at: Some(Timestamp::now()), ..entry };
         if let Err(error) = entry.save(self.store.as_ref()).await {
             tracing::warn!("history does not show how this run ended: {error}");
@@ -61,6 +66,12 @@ impl Workspace {
     /// Records a run as unfinished, which it stays if it is killed.
     pub(super) async fn record_start(&self, command: &str, prepared: &Prepared) -> Result<Entry, Error> {
         let entry = self.entry_for(command, prepared).await;
+        entry.save(self.store.as_ref()).await.map(|()| entry)
+    }
+
+    /// The same for an act on one scope that has no plan.
+    pub(super) async fn record_act(&self, command: &str, scope: &ScopeName) -> Result<Entry, Error> {
+        let entry = self.entry(command, BTreeSet::from([scope.clone()])).await;
         entry.save(self.store.as_ref()).await.map(|()| entry)
     }
 

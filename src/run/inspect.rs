@@ -6,18 +6,15 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Workspace;
-use super::code::dependents;
 use super::repair::{Mending, mendings};
 use crate::kinds::Scope;
-use crate::kinds::cloudflare::{INGRESS, TUNNEL};
 use crate::kinds::coolify::RESTORE;
 use crate::kinds::lifecycle::Lifecycle;
 use crate::kinds::local::SECRET;
 use crate::model::{
-    Address, Error, Expr, Hold, Missing, Phase, Record, Records, Ref, Resource, Role, ScopeName, Value,
+    Address, Error, Expr, Hold, Missing, Phase, Record, Ref, Resource, Role, ScopeName, TrialStage, Value,
     is_under,
 };
-use crate::plan::{Purpose, Request};
 use crate::state::{Document, Documents, LastRun};
 
 #[derive(Serialize)]
@@ -32,6 +29,9 @@ pub struct Status {
     pub last_run: Option<LastRun>,
     pub unfinished: Vec<Unfinished>,
     pub holds: Vec<Hold>,
+    /// Its part in a rollout that has not ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<TrialStage>,
     pub repairs: Vec<Mending>,
 }
 
@@ -95,6 +95,7 @@ impl Workspace {
                     .chain(secrets)
                     .collect(),
                 repairs: mendings(&document),
+                rollout: document.releases.trial.map(|trial| trial.stage),
                 holds: document.releases.holds,
                 last_run: document.last_run,
                 scope,
@@ -161,72 +162,6 @@ impl Workspace {
             }
             None => Ok(values),
         }
-    }
-
-    /// The request that replaces the keys and secrets at `path`. It takes in every applied scope that uses them.
-    pub async fn rotation(&self, scope: &ScopeName, path: &str) -> Result<Request, Error> {
-        let mut scopes = self.select(std::slice::from_ref(scope)).await?;
-        let resources = || self.files.expanded.desired.resources.values();
-        let credentials = || {
-            resources().filter(|each| {
-                let kind = each.address.kind;
-                each.address.scope == *scope
-                    && (matches!(kind.role, Role::Key | Role::Secret) || !kind.renews.is_empty())
-            })
-        };
-        // An output's path names what gives it, as `databases.main.runtime_url` or `tunnel.token` does.
-        let outputs = self.files.expanded.desired.outputs.get(scope).into_iter().flatten();
-        let secrets = outputs.filter(|(name, expr)| is_under(name, path) && expr.is_sensitive());
-        let givers: BTreeSet<&Address> =
-            secrets.flat_map(|(_, expr)| expr.refs()).map(|it| &it.address).collect();
-        let chosen = credentials().filter(|each| {
-            is_under(&each.declared, path)
-                || each.address.kind.renews.is_empty() && is_under(path, &each.declared)
-                || givers.contains(&each.address) && !is_under(path, "exports")
-        });
-        let is_held = |address: &Address| {
-            self.secret(scope, &address.name).is_ok_and(|it| it.address == *address && it.fields.is_empty())
-        };
-        let mut force: BTreeSet<Address> = chosen.map(|each| each.address.clone()).collect();
-        if force.is_empty() {
-            let known: BTreeSet<&str> = credentials().map(|each| each.declared.as_str()).collect();
-            let listed =
-                if known.is_empty() { "none".to_owned() } else { Vec::from_iter(known.clone()).join(", ") };
-            return Err(Error::new(format!(
-                "`{scope}` has no key, password or generated secret at `{path}`"
-            ))
-            .hint(format!("it has {listed}"))
-            .suggest(path, &known));
-        }
-        if let Some(held) = force.iter().find(|address| is_held(address)).filter(|_| force.len() == 1) {
-            let key = &held.name;
-            return Err(Error::new(format!(
-                "`{key}` is supplied by a person, so orgform cannot make another"
-            ))
-            .hint(format!("store the new value with `orgform secret set {scope} {key}`")));
-        }
-        force.retain(|address| !is_held(address));
-        let documents = self.peek(&self.consulted(&scopes).await?).await?;
-        let records: Records = documents.into_values().flat_map(|document| document.records).collect();
-        scopes.extend(dependents(&records, &force).into_iter().map(|user| user.scope.clone()));
-        Ok(Request { scopes, force, purpose: Purpose::Rotate, ..Request::default() })
-    }
-
-    /// Refuses to cut off the tunnel through which orgform itself must redeploy the connector.
-    pub fn check_reachable_without(&self, request: &Request) -> Result<(), Error> {
-        let resources = &self.files.expanded.desired.resources;
-        let host = self.files.project.platform.coolify.as_ref().map(|coolify| coolify.url.host());
-        let is_tunnelled = host.is_some_and(|host| {
-            resources.contains_key(&Address::new(&ScopeName::platform(), &INGRESS, host))
-        });
-        if request.revoke_first
-            && is_tunnelled
-            && request.force.iter().any(|address| address.kind.is(&TUNNEL))
-        {
-            return Err(Error::new("Coolify is reached through the tunnel, so nothing could redeploy the connector")
-                .hint("rotate without --revoke-first, then remove any connector that is not yours in Cloudflare's dashboard"));
-        }
-        Ok(())
     }
 
     /// The declared resources that take a value from this one.

@@ -3,14 +3,29 @@
 use std::collections::BTreeSet;
 
 use super::Workspace;
+use super::selection::for_those_that_fit;
 use crate::kinds::coolify::{APP, JOB, JobKind, JobRun};
-use crate::model::{Address, Error, Notes, Role, ScopeName, Values};
+use crate::model::{Address, Error, Notes, Resource, Role, ScopeName, Values};
 use crate::plan::{Purpose, Request};
+use crate::state::Documents;
 
 impl Workspace {
     /// `path` is `jobs.KEY`, or the key alone.
-    pub async fn run_again(&self, scope: &ScopeName, path: &str) -> Result<Request, Error> {
-        let scopes = self.select(std::slice::from_ref(scope)).await?;
+    pub async fn run_again(&self, mut request: Request, path: &str) -> Result<Request, Error> {
+        let documents = self.peek(&request.scopes).await?;
+        let runnable = |scope: &ScopeName| self.runnable(scope, path, &documents);
+        let (jobs, left_out) = for_those_that_fit(&request.scopes, request.is_sweeping, runnable)?;
+        request.leave_out(left_out);
+        let mut only = BTreeSet::new();
+        for job in jobs {
+            let is_own_lookup = |it: &&Address| it.kind.role == Role::Lookup && it.scope == job.address.scope;
+            only.extend(job.edges.all().filter(is_own_lookup).chain([&job.address]).cloned());
+            request.force.insert(job.address.clone());
+        }
+        Ok(Request { only: Some(only), purpose: Purpose::Run, ..request })
+    }
+
+    fn runnable(&self, scope: &ScopeName, path: &str, documents: &Documents) -> Result<&Resource, Error> {
         let resources = &self.files.expanded.desired.resources;
         let address = Address::new(scope, &JOB, path.strip_prefix("jobs.").unwrap_or(path));
         let Some(job) = resources.get(&address) else {
@@ -31,7 +46,6 @@ impl Workspace {
                 .hint("apply `lifecycle: active` first"));
         }
         // A pipeline's `--var` is easily forgotten, and the files would then name code of long ago.
-        let documents = self.peek(&scopes).await?;
         let record = documents.get(scope).and_then(|document| document.records.get(&address));
         let notes = record.map(|record| Notes::<JobKind>::of(&record.notes)).unwrap_or_default();
         let code = JobRun::of(&job.constants(), jiff::Timestamp::now()).code;
@@ -54,14 +68,6 @@ impl Workspace {
                     .hint(format!("run `orgform apply {scope}`")));
             }
         }
-        let lookups = job.edges.all().filter(|used| used.kind.role == Role::Lookup && used.scope == *scope);
-        let only = lookups.chain([&address]).cloned().collect();
-        Ok(Request {
-            scopes,
-            force: BTreeSet::from([address]),
-            only: Some(only),
-            purpose: Purpose::Run,
-            ..Request::default()
-        })
+        Ok(job)
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use object_store::ObjectStore;
 
-use super::workspace::own_folder;
+use super::files::own_folder;
 use super::{Files, Workspace, actor};
 use crate::model::{Error, ScopeName};
 use crate::providers::{self, Settings};
@@ -42,7 +42,7 @@ impl Files {
     }
 
     fn local_store(&self) -> LocalStore {
-        LocalStore::new(own_folder(&self.dir).join("state"))
+        LocalStore::new(self.state_folder(own_folder(&self.dir)))
     }
 
     pub(super) fn store(&self, location: &Location, settings: &Settings) -> Result<Arc<dyn Store>, Error> {

@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use serde_json::{Value as Json, json};
 
 use super::code::{Baseline, CodeChoice};
+use super::files::expand_project;
 use super::read::{Reader, discard};
 use super::rename::Move;
-use super::workspace::expand_project;
+use super::rollout::is_release;
 use super::{Failure, Workspace, restore, secrecy, unread};
 use crate::model::{Address, Desired, Diagnostic, Drivers, Error, Names, Records, Role, ScopeName};
-use crate::plan::{self, Blocked, Digest, Plan, Purpose, Request};
+use crate::plan::{self, Blocked, Digest, Plan, Purpose, Request, Step};
 use crate::providers;
 use crate::state::Documents;
 
@@ -28,6 +30,12 @@ pub struct Prepared {
     pub(super) drivers: Drivers,
     pub(super) choice: CodeChoice,
     pub(super) moves: Vec<Move>,
+}
+
+impl Prepared {
+    pub fn summary(&self) -> Option<&str> {
+        self.choice.summary.as_deref()
+    }
 }
 
 impl Workspace {
@@ -52,6 +60,7 @@ impl Workspace {
         let mut documents = self.load(&self.consulted(&request.scopes).await?).await?;
         documents.iter().try_for_each(|(scope, document)| self.check_bindings(scope, document))?;
         let moves = self.follow_renames(&mut request, &mut documents)?;
+        self.take_up_rollback(&mut request, &documents);
         let lookalikes = self.hold_back_lookalikes(&mut request, &documents).await?;
         let exists =
             |scope: &ScopeName| documents.get(scope).is_some_and(|document| !document.records.is_empty());
@@ -89,6 +98,9 @@ impl Workspace {
         };
         let mut plan = plan::plan(&inputs);
         plan.warnings.append(&mut choice.warnings);
+        plan.warnings.extend(request.left_out.iter().cloned());
+        plan.refusals
+            .extend(choice.refusal(&self.files.expanded.desired, &plan).filter(|_| is_release(&request)));
         plan.blocked.extend(lookalikes);
         plan.blocked.extend(outstanding(&inputs, &plan));
         unread::note(failures, &mut plan);
@@ -96,7 +108,7 @@ impl Workspace {
             return Err(unread::errors(&plan).into());
         }
         let digest =
-            plan.digest(&inputs, &self.destination(&plan), &|bytes| self.keyring.keyed_hash(bytes))?;
+            plan.digest(&inputs, &|steps| self.destination(steps), &|bytes| self.keyring.keyed_hash(bytes))?;
         discard(observed);
         secrecy::mark_exposed(&mut documents, &exposed);
         Ok(Prepared {
@@ -113,12 +125,14 @@ impl Workspace {
         })
     }
 
-    /// The same steps are another plan where they go to another account, or to the sandbox.
-    fn destination(&self, plan: &Plan) -> String {
-        let providers: BTreeSet<&str> = plan.steps.iter().map(|step| step.address.kind.provider()).collect();
+    /// The same steps are another plan where they go to another account, to the sandbox, or in other waves.
+    fn destination(&self, steps: &[&Step]) -> String {
+        let providers: BTreeSet<&str> = steps.iter().map(|step| step.address.kind.provider()).collect();
         let mut accounts = self.bindings();
         accounts.retain(|provider, _| providers.contains(provider.as_str()));
-        serde_json::json!([self.files.expanded.desired.platform, self.is_sandbox(), accounts]).to_string()
+        let place = [json!(self.files.expanded.desired.platform), json!(self.is_sandbox()), json!(accounts)];
+        let waves = self.approved_waves(steps.iter().map(|step| &step.address.scope).collect());
+        Json::from_iter(place.into_iter().chain(waves)).to_string()
     }
 
     fn names(&self) -> BTreeMap<ScopeName, Names> {

@@ -176,6 +176,8 @@ fn moved(mut document: Document, from: &ScopeName, to: &ScopeName) -> Document {
     for release in &mut document.releases.log {
         release.running =
             std::mem::take(&mut release.running).into_iter().map(|(at, it)| (follow(&at), it)).collect();
+        release.variables =
+            std::mem::take(&mut release.variables).into_iter().map(|(at, it)| (follow(&at), it)).collect();
     }
     document.releases.holds.iter_mut().for_each(|hold| hold.address = follow(&hold.address));
     Document { moved_to: None, inputs: None, ..document }

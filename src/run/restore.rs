@@ -21,12 +21,14 @@ use crate::providers::DumpState;
 
 const SAFETY_DUMPS_KEPT: usize = 20;
 
-pub struct RestoreQuestion {
+pub struct RestoreQuestion<'a> {
     pub scope: ScopeName,
     pub key: String,
     pub at: Option<Moment>,
     /// The org and the database whose dump it is, where they are others.
     pub from: Option<(ScopeName, Option<String>)>,
+    /// The environment of that org.
+    pub source: &'a Workspace,
     /// The path of a dump in the storage that Coolify no longer lists.
     pub file: Option<String>,
 }
@@ -66,8 +68,8 @@ fn choose(all: Vec<Backup>, at: Option<&Moment>, source: &Address) -> Result<Bac
 }
 
 impl Workspace {
-    pub async fn restoration(&self, question: &RestoreQuestion) -> Result<Request, Error> {
-        let RestoreQuestion { scope, key, at, from, file } = question;
+    pub async fn restoration(&self, question: &RestoreQuestion<'_>) -> Result<Request, Error> {
+        let RestoreQuestion { scope, key, at, from, file, .. } = question;
         let target = self.databases(scope, Some(key)).await?.remove(0);
         if target.fields.flag(DATABASE.stopped) {
             return Err(Error::new(format!("`{scope}` is archived, so its database is not running"))
@@ -121,12 +123,12 @@ impl Workspace {
     /// The fields that say which dump, and where it is.
     async fn dump_to_restore(
         &self,
-        question: &RestoreQuestion,
+        question: &RestoreQuestion<'_>,
         target: &Database,
     ) -> Result<Values<RestoreKind>, Error> {
         let (scope, key) =
             question.from.as_ref().map_or((&question.scope, None), |(scope, key)| (scope, key.as_deref()));
-        let source = self.databases(scope, key.or(Some(&question.key))).await?.remove(0);
+        let source = question.source.databases(scope, key.or(Some(&question.key))).await?.remove(0);
         let (theirs, ours) = (source.fields.need(DATABASE.engine)?, target.fields.need(DATABASE.engine)?);
         if theirs != ours {
             return Err(Error::new(format!(
@@ -135,7 +137,8 @@ impl Workspace {
             ))
             .hint("name a database of the same engine, as in --from ORG/KEY"));
         }
-        let coolify = self.operations().await?;
+        let (coolify, theirs) = (self.operations().await?, question.source.operations().await?);
+        let is_near = self.settings.coolify_url == question.source.settings.coolify_url;
         let (file, storage, dump) = match &question.file {
             Some(file) => {
                 let none = || {
@@ -150,9 +153,9 @@ impl Workspace {
             }
             None => {
                 let Backup { dump, storage, .. } =
-                    choose(source.backups(&coolify).await?, question.at.as_ref(), &source.address)?;
+                    choose(source.backups(&theirs).await?, question.at.as_ref(), &source.address)?;
                 if storage.is_none()
-                    && !(dump.on_server && coolify.share_a_server(&source.id, &target.id).await?)
+                    && !(is_near && dump.on_server && coolify.share_a_server(&source.id, &target.id).await?)
                 {
                     return Err(Error::new(format!(
                         "that dump of {} is neither on this database's server nor in a declared storage",

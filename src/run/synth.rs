@@ -8,9 +8,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
-use super::{Failure, no_scope};
+use super::{Failure, Reading, Selection};
 use crate::kinds;
-use crate::model::{Diagnostic, Error, ScopeName};
+use crate::model::{Diagnostic, Error};
 
 /// One app, however many scopes use it.
 #[derive(Serialize)]
@@ -37,17 +37,19 @@ struct Settings {
     version_reporting: Option<bool>,
 }
 
-/// The CDK apps of the named scopes, or of all. An assembly with no app beside it is left out.
+/// The CDK apps of the selected scopes. An assembly with no app beside it is left out.
 /// The files are not expanded, since they may name stacks that a stale assembly lacks.
-pub fn cdk_programs(dir: &Path, named: &[ScopeName]) -> Result<Vec<CdkProgram>, Failure> {
-    let loaded = kinds::load(dir, &[]);
+pub fn cdk_programs(
+    dir: &Path,
+    reading: Reading<'_>,
+    selection: &Selection,
+) -> Result<Vec<CdkProgram>, Failure> {
+    let loaded = kinds::load(dir, reading);
     let diagnostics = loaded.diagnostics;
     let Some(project) = loaded.project.filter(|_| !diagnostics.iter().any(Diagnostic::is_error)) else {
         return Err(diagnostics.into());
     };
-    if let Some(unknown) = named.iter().find(|scope| !project.scopes.contains_key(scope)) {
-        return Err(no_scope(unknown, &project.scopes.keys().cloned().collect()).into());
-    }
+    let named = selection.among(&project, &project.scopes.keys().cloned().collect())?;
     let mut programs = BTreeMap::<PathBuf, (CdkProgram, bool)>::new();
     for scope in project.scopes.values() {
         for (stack, app) in scope.stacks.values().filter_map(|stack| Some((stack, stack.cdk.as_ref()?))) {
@@ -70,7 +72,7 @@ pub fn cdk_programs(dir: &Path, named: &[ScopeName]) -> Result<Vec<CdkProgram>, 
                 )
             });
             program.defaults.retain(|name, value| own.get(name) == Some(value));
-            *wanted |= named.is_empty() || named.contains(&scope.name);
+            *wanted |= named.contains(&scope.name);
         }
     }
     let runnable = |program: &CdkProgram| {

@@ -1,92 +1,20 @@
 //! A project's files, and the state and vendors that go with them.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::Failure;
-use crate::declaration::VarOverride;
+use super::files::own_folder;
+use super::{Failure, Files};
 use crate::http::{self, Http, Method, Network, Resend};
-use crate::kinds::{self, Expanded, Project};
-use crate::model::{Address, Diagnostic, Error, ScopeName};
+use crate::kinds;
+use crate::model::{Error, ScopeName};
 use crate::providers::Settings;
-use crate::state::{self, Documents, KeySource, Keyring, Ledger, LocalStore, Location, OWN_FOLDER, Store};
-
-/// A project whose files are valid.
-pub struct Files {
-    pub dir: PathBuf,
-    pub project: Project,
-    pub expanded: Expanded,
-    pub warnings: Vec<Diagnostic>,
-}
-
-impl Files {
-    /// Reports every error in every file, and touches no network.
-    pub fn load(dir: &Path, vars: &[VarOverride]) -> Result<Self, Failure> {
-        Self::of(dir, kinds::load(dir, vars))
-    }
-
-    /// For a command that must work during an incident: where any file has an error, only the platform's
-    /// and those of the `needed` orgs are read.
-    pub fn load_for(dir: &Path, vars: &[VarOverride], needed: &[ScopeName]) -> Result<Self, Failure> {
-        Self::load(dir, vars).or_else(|_| {
-            let mut files = Self::of(dir, kinds::load_some(dir, vars, Some(needed)))?;
-            let warning = Diagnostic::warning("some org's file has errors, which this command goes past");
-            files.warnings.push(warning.hint("`orgform validate` lists them"));
-            Ok(files)
-        })
-    }
-
-    fn of(dir: &Path, loaded: kinds::Loaded) -> Result<Self, Failure> {
-        let mut diagnostics = loaded.diagnostics;
-        let Some(project) = loaded.project else { return Err(diagnostics.into()) };
-        let mut expanded = expand_project(&project, &BTreeSet::new(), &BTreeSet::new());
-        diagnostics.append(&mut expanded.diagnostics);
-        Diagnostic::arrange(&mut diagnostics);
-        if diagnostics.iter().any(Diagnostic::is_error) {
-            return Err(diagnostics.into());
-        }
-        Ok(Self { dir: dir.to_owned(), project, expanded, warnings: diagnostics })
-    }
-
-    /// The platform's file, if the folder has one.
-    pub fn platform_file(dir: &Path) -> Option<PathBuf> {
-        ["platform.yaml", "platform.yml", "platform.json"]
-            .map(|name| dir.join(name))
-            .into_iter()
-            .find(|path| path.exists())
-    }
-
-    /// Makes `.orgform/`, with the file that keeps it out of git.
-    pub fn make_own_folder(&self) -> Result<(), Error> {
-        let folder = own_folder(&self.dir);
-        state::make_ignored(&folder).map_err(|error| {
-            Error::new(format!("cannot write {}: {error}", folder.display()))
-                .hint("check the folder's permissions")
-        })
-    }
-
-    /// Where the sandbox keeps its world, state and key.
-    pub fn sandbox_folder(dir: &Path) -> PathBuf {
-        own_folder(dir).join("sandbox")
-    }
-}
-
-pub(super) fn own_folder(dir: &Path) -> PathBuf {
-    if dir == Path::new(".") { PathBuf::from(OWN_FOLDER) } else { dir.join(OWN_FOLDER) }
-}
-
-pub(super) fn expand_project(
-    project: &Project,
-    departed: &BTreeSet<Address>,
-    absent: &BTreeSet<ScopeName>,
-) -> Expanded {
-    kinds::expand(&kinds::Inputs { project, environment: &|name| std::env::var(name).ok(), departed, absent })
-}
+use crate::state::{self, Documents, KeySource, Keyring, Ledger, LocalStore, Location, Store};
 
 pub enum SandboxMode {
     Off,
@@ -127,7 +55,7 @@ impl Workspace {
         let (store, key): (Arc<dyn Store>, _) = match (sandbox, &platform.state) {
             (SandboxMode::At(url), _) => {
                 settings.network = Network::sandbox(url);
-                let store = LocalStore::new(Files::sandbox_folder(&files.dir).join("state"));
+                let store = LocalStore::new(files.state_folder(Files::sandbox_folder(&files.dir)));
                 (Arc::new(store), sandbox_key(&files.dir))
             }
             (SandboxMode::Off, None) => (files.store(&Location::Local, &settings)?, local_key(&settings)),
@@ -178,20 +106,6 @@ impl Workspace {
         Ok(settings)
     }
 
-    /// The named scopes, each of which has a file or state. None means all.
-    pub async fn select(&self, named: &[ScopeName]) -> Result<BTreeSet<ScopeName>, Error> {
-        let Project { blank, skipped, .. } = &self.files.project;
-        let mut known = &self.files.expanded.desired.scopes | skipped;
-        known.extend(named.iter().filter(|scope| blank.contains(scope)).cloned());
-        if named.is_empty() || named.iter().any(|scope| !known.contains(scope)) {
-            known.extend(self.store.scopes().await?);
-        }
-        let Some(unknown) = named.iter().find(|scope| !known.contains(scope)) else {
-            return Ok(if named.is_empty() { known } else { named.iter().cloned().collect() });
-        };
-        Err(no_scope(unknown, &known))
-    }
-
     /// Runs `work` as the only writer of the scopes.
     pub async fn leased<T>(
         &self,
@@ -234,12 +148,6 @@ impl Workspace {
         }
         Ok(documents)
     }
-}
-
-pub fn no_scope(unknown: &ScopeName, known: &BTreeSet<ScopeName>) -> Error {
-    Error::new(format!("there is no scope `{unknown}`"))
-        .hint(format!("a scope is `platform` or the slug of a file such as orgs/{unknown}.yaml"))
-        .suggest(unknown.as_str(), known.iter().map(ScopeName::as_str))
 }
 
 /// Opens what [`Workspace::seal`] gave, before the files can be loaded. `None` where it is damaged.

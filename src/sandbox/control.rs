@@ -79,7 +79,7 @@ fn run(
             gateway.lags.values_mut().for_each(Lag::catch_up);
         }
         ("POST", "seed") => world.seed(&Seed::deserialize(body()?)?),
-        ("POST", "reseed") => world.seed(&(gateway.seed)()),
+        ("POST", "reseed") => (gateway.seed)().iter().for_each(|seed| world.seed(seed)),
         ("POST", "pace") => gateway.pace = SignedDuration::from_millis(Pace::deserialize(body()?)?.ms.into()),
         ("POST", "lag") => {
             match LagBy::deserialize(body()?)? {

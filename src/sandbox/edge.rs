@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::cloudflare::{Cloudflare, Resolution};
 use super::coolify::{Arrival, Coolify, Served, Stop};
-use super::exchange::{Reply, Request};
+use super::exchange::Reply;
 use super::faults::Status;
 use super::seed::Seed;
 
@@ -18,6 +18,7 @@ pub enum Action {
     Serving { host: String, path: Option<String> },
     Visit(Visit),
     Answer { name: String, status: Option<Status>, text: Option<String> },
+    Spoil { image: String, after: usize },
 }
 
 const VISITOR: Ipv4Addr = Ipv4Addr::new(198, 51, 100, 7);
@@ -57,6 +58,9 @@ pub struct Pages {
     seeded: BTreeMap<String, String>,
     /// A status and a text that stand in for the usual answer.
     forced: BTreeMap<String, (u16, String)>,
+    /// For each bad image, how many more requests it answers before it gives only errors.
+    #[serde(default)]
+    pub spoiled: BTreeMap<String, usize>,
 }
 
 impl Pages {
@@ -74,9 +78,16 @@ impl Pages {
         };
     }
 
+    pub fn serve(&mut self, app: &Served) -> Reply {
+        let reply = self.answer(app);
+        self.spoiled.entry(app.image_or_commit.clone()).and_modify(|left| *left = left.saturating_sub(1));
+        reply
+    }
+
     fn answer(&self, app: &Served) -> Reply {
         let usual = format!("ok: {} is running {}", app.name, app.image_or_commit);
         match (self.forced.get(&app.name), self.seeded.get(&app.name)) {
+            _ if self.spoiled.get(&app.image_or_commit) == Some(&0) => text(500, "the release is bad"),
             (Some((status, forced)), _) => text(*status, forced),
             (None, Some(page)) => text(200, &format!("{usual}\n{page}")),
             (None, None) => text(200, &usual),
@@ -161,13 +172,6 @@ impl Edge<'_> {
                     reply.headers.iter().find(|(name, _)| name == "location").map(|(_, value)| value);
                 json!({ "status": reply.status, "location": location })
             }
-        }
-    }
-
-    pub fn handle(&self, request: &Request) -> Reply {
-        match self.reach(&request.host(), &request.path) {
-            Ok(app) => self.pages.answer(&app),
-            Err(refusal) => refusal,
         }
     }
 

@@ -42,7 +42,7 @@ pub struct Gateway {
     pub lags: BTreeMap<Provider, Lag>,
     pub limits: Option<Limits>,
     pub pace: SignedDuration,
-    pub seed: Box<dyn Fn() -> Seed + Send + Sync>,
+    pub seed: Box<dyn Fn() -> Vec<Seed> + Send + Sync>,
     pending_zones: bool,
 }
 

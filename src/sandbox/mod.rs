@@ -46,8 +46,8 @@ pub struct Options {
     pub log: Option<PathBuf>,
     /// A folder that keeps the world between runs, and that processes may share.
     pub persist: Option<PathBuf>,
-    /// Called at the start, and again whenever a test asks for it.
-    pub seed: Box<dyn Fn() -> Seed + Send + Sync>,
+    /// Called at the start, and again whenever a test asks for it. It gives one for each environment.
+    pub seed: Box<dyn Fn() -> Vec<Seed> + Send + Sync>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -95,8 +95,8 @@ pub async fn start(options: Options) -> Result<Sandbox, Error> {
     let url = format!("http://{}", listener.local_addr().map_err(refused)?);
 
     let mut store = Store::new(options.persist.clone());
-    let seed = (options.seed)();
-    store.with(|world| world.seed(&seed))?;
+    let seeds = (options.seed)();
+    store.with(|world| seeds.iter().for_each(|seed| world.seed(seed)))?;
     let latency = options.latency;
     let gateway = Gateway::new(options)?;
     Ok(Sandbox { url, server: tokio::spawn(server::serve(listener, store, gateway, latency)) })

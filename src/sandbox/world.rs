@@ -117,7 +117,10 @@ impl World {
                 self.issuer.handle(request)
             }
             Provider::Edge if request.is_for_loopback() => edge::text(404, "no emulator has this route"),
-            Provider::Edge => self.edge().handle(request),
+            Provider::Edge => match self.edge().reach(&request.host(), &request.path) {
+                Ok(app) => self.pages.serve(&app),
+                Err(refusal) => refusal,
+            },
         }
     }
 
@@ -141,6 +144,10 @@ impl World {
                     self.edge().serving(&host, path.as_deref().unwrap_or("/"))
                 }
                 edge::Action::Visit(visit) => self.edge().visit(&visit),
+                edge::Action::Spoil { image, after } => {
+                    self.pages.spoiled.insert(image, after);
+                    json!({})
+                }
                 edge::Action::Answer { name, status, text } => {
                     self.pages.force(name, status, text);
                     json!({})

@@ -97,8 +97,11 @@ impl Entry {
         std::mem::replace(&mut self.reasons, clean) != self.reasons
     }
 
+    /// The file's name starts with one of its scopes, so that a bucket's policy can say who may write it.
     pub async fn save(&self, store: &dyn Store) -> Result<(), Error> {
-        self.save_as(store, &format!("{FOLDER}/{}.json", self.id)).await
+        let platform = ScopeName::platform();
+        let scope = self.scopes.get(&platform).or(self.scopes.first()).unwrap_or(&platform);
+        self.save_as(store, &format!("{FOLDER}/{scope}.{}.json", self.id)).await
     }
 
     async fn save_as(&self, store: &dyn Store, name: &str) -> Result<(), Error> {
@@ -108,7 +111,6 @@ impl Entry {
     }
 }
 
-/// Oldest first.
 pub(super) async fn names(store: &dyn Store) -> Result<BTreeSet<String>, Error> {
     let names = store.list(FOLDER).await?.into_iter().filter(|name| name.ends_with(".json"));
     Ok(names.map(|name| format!("{FOLDER}/{name}")).collect())
@@ -124,8 +126,8 @@ pub async fn scrub(store: &dyn Store) -> Result<(), Error> {
     stream::iter(names(store).await?).map(mend).buffer_unordered(READS_AT_ONCE).try_collect().await
 }
 
-/// The latest entries, newest first; with a scope, those about it, and only its steps.
-pub async fn latest(store: &dyn Store, scope: Option<&ScopeName>, limit: usize) -> Result<Vec<Entry>, Error> {
+/// The latest entries, newest first; with any scopes, those about them, and only their steps.
+pub async fn latest(store: &dyn Store, scopes: &[ScopeName], limit: usize) -> Result<Vec<Entry>, Error> {
     let read = async |name: String| {
         let bytes = store.get(&name).await?.unwrap_or_default();
         let entry = serde_json::from_slice::<Entry>(&bytes);
@@ -134,10 +136,12 @@ pub async fn latest(store: &dyn Store, scope: Option<&ScopeName>, limit: usize) 
         )
     };
     let narrow = |mut entry: Entry| {
-        let Some(scope) = scope else { return Some(entry) };
-        entry.steps.retain(|step| step.address.split('/').next() == Some(scope.as_str()));
-        entry.scopes.contains(scope).then_some(entry)
+        let is_wanted = |name: &str| scopes.is_empty() || scopes.iter().any(|scope| scope.as_str() == name);
+        entry.steps.retain(|step| step.address.split('/').next().is_some_and(is_wanted));
+        (scopes.is_empty() || entry.scopes.iter().any(|scope| is_wanted(scope.as_str()))).then_some(entry)
     };
-    let entries = stream::iter(names(store).await?.into_iter().rev()).map(read).buffered(READS_AT_ONCE);
+    let mut names = Vec::from_iter(names(store).await?);
+    names.sort_by_cached_key(|name| name.rsplit(['.', '/']).nth(1).map(str::to_owned));
+    let entries = stream::iter(names.into_iter().rev()).map(read).buffered(READS_AT_ONCE);
     entries.try_filter_map(|entry| future::ok(entry.and_then(narrow))).take(limit).try_collect().await
 }

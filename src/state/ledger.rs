@@ -8,7 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::document::{SealCache, encode};
 use super::{Document, Documents, Keyring, Store};
-use crate::model::{Address, Error, Fault, Record, ScopeName};
+use crate::model::{Address, Error, Fault, Record, ScopeName, TrialStage};
 
 const WRITES_AT_ONCE: usize = 16;
 
@@ -55,6 +55,14 @@ impl Ledger {
         self.pages.get(&address.scope)?.current().0.records.get(address).map(look)
     }
 
+    pub fn document(&self, scope: &ScopeName) -> Option<Document> {
+        Some(self.pages.get(scope)?.current().0.clone())
+    }
+
+    pub fn trial(&self, scope: &ScopeName) -> Option<TrialStage> {
+        Some(self.pages.get(scope)?.current().0.releases.trial.as_ref()?.stage)
+    }
+
     pub fn record(&self, address: &Address) -> Option<Record> {
         self.read(address, Record::clone)
     }
@@ -97,7 +105,7 @@ impl Ledger {
     }
 
     pub async fn save_all(&self) -> Result<(), Error> {
-        let saves = futures::stream::iter(self.pages.keys()).map(|scope| self.save(scope));
+        let saves = futures::stream::iter(Vec::from_iter(self.pages.keys().map(|scope| self.save(scope))));
         let results: Vec<_> = saves.buffer_unordered(WRITES_AT_ONCE).collect().await;
         results.into_iter().collect()
     }

@@ -10,35 +10,9 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-import boto3
-from botocore.config import Config
-from botocore.exceptions import ClientError
 from engines import ENGINES, JUDGES, Engine
-from seaweed import start_seaweed
-from support import BINARY, PATIENCE, Json, Project, eventually, finish, loopback, scratch, spawn
-
-KEY, SECRET, BUCKET = "coolify", "a-secret-for-the-storage", "backups"
-
-
-class Storage:
-    """An S3 server that checks signatures."""
-
-    def __init__(self, cleanup: ExitStack) -> None:
-        identity = {"name": KEY, "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
-        self.url = loopback(start_seaweed(cleanup, JUDGES / "seaweedfs", [identity]))
-        login = {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET, "region_name": "us-east-1"}
-        self.client = boto3.client("s3", endpoint_url=self.url, config=Config(proxies={}), **login)
-        eventually("the bucket", self.has_bucket)
-
-    def has_bucket(self) -> bool:
-        try:
-            self.client.create_bucket(Bucket=BUCKET)
-        except ClientError:
-            return False
-        return True
-
-    def put(self, path: str, content: bytes) -> None:
-        self.client.put_object(Bucket=BUCKET, Key=path.removeprefix("/"), Body=content)
+from storage import KEY, SECRET, Storage
+from support import BINARY, PATIENCE, Json, Project, finish, scratch, spawn
 
 
 class Host(Project):

@@ -4,7 +4,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
-from coolify_host import SECRET, Host, Storage
+from coolify_host import Host
+from storage import SECRET, Storage
 from support import Tally, expect
 
 PLATFORM = """\

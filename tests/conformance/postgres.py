@@ -4,7 +4,8 @@ import subprocess
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
-from coolify_host import Host, Storage
+from coolify_host import Host
+from storage import Storage
 from support import Tally, eventually, expect, finish
 
 ORG = """\

@@ -8,7 +8,7 @@ use super::spelling::spelt;
 use crate::declaration::Text;
 use crate::kinds::coolify::Parent;
 use crate::kinds::expand::{Consumer, Cx};
-use crate::model::{Address, Block, Diagnostic, Docs, Expr, Value, Values, Writes, kind};
+use crate::model::{Address, Block, Diagnostic, Docs, Expr, Releasable, Value, Values, Writes, kind};
 
 kind! {
     /// Its name starts with `apps.` or `services.`, which says what `owner` is the id of.
@@ -19,6 +19,7 @@ kind! {
             permissions: WRITE,
         },
         writes: Writes { vet: |address, fields| spelling(address, &Values::of(fields)).map(drop), ..Writes::UNIQUE },
+        release: &ENV,
     }
     fields {
         owner: String => [Locates, Replaces, Batches],
@@ -29,6 +30,12 @@ kind! {
         /// These two cannot be declared. A plan shows them as drift.
         literal: bool,
         locked: bool,
+    }
+}
+
+impl Releasable for EnvKind {
+    fn is_variable(&self) -> bool {
+        true
     }
 }
 
@@ -62,11 +69,15 @@ pub fn resources(
         }
         check(cx, name, text, &value, at_build.is_some());
         let declared = format!(".{}.{name}", if at_run.is_some() { "env" } else { "build_env" });
-        let resource = owner
+        let is_plain = !value.is_sensitive();
+        let mut resource = owner
             .part(ENV.owner, &declared, &text.span, |key| format!("{}.{key}.{name}", owner.section))
             .field(ENV.value, value)
             .field(ENV.run_time, at_run.is_none().then_some(false))
             .field(ENV.build_time, at_build.map(|_| true));
+        if is_plain && cx.scope.followers.contains(&resource.declared) {
+            resource.code.insert(ENV.value.name().to_owned());
+        }
         addresses.push(resource.address.clone());
         cx.add(resource);
     }

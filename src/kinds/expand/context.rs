@@ -27,7 +27,12 @@ pub struct Expanded {
     pub unset: Vec<(ScopeName, Diagnostic)>,
     /// Whether [`Inputs::absent`] has any effect on this project.
     pub reads_exports: bool,
+    /// Only a project with environments keeps them, to compare them.
+    pub claims: Claims,
 }
+
+/// Who has each remote name, by its sort and its text.
+pub type Claims = HashMap<(&'static str, String), (ScopeName, Span)>;
 
 /// Gives the value of a reference that adds a resource when it is used, or `None` for any other reference.
 pub type Resolver = fn(&mut Cx<'_, '_>, &Reference, Option<&Consumer>) -> Option<Expr>;
@@ -56,7 +61,7 @@ pub struct Expansion<'a> {
     shared: HashMap<TypeId, Box<dyn Any>>,
     /// The weight of all that references have copied.
     pub copied: usize,
-    claims: HashMap<(&'static str, String), (ScopeName, Span)>,
+    claims: Claims,
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -114,8 +119,9 @@ impl<'a> Expansion<'a> {
                 .insert(scope, outputs.into_iter().map(|(path, output)| (path, output.expr)).collect());
         }
         Diagnostic::arrange(&mut self.diagnostics);
-        let Self { desired, diagnostics, unset, reads_exports, .. } = self;
-        Expanded { desired, diagnostics, unset, reads_exports }
+        let Self { desired, diagnostics, unset, reads_exports, claims, inputs, .. } = self;
+        let claims = if inputs.project.environment.is_some() { claims } else { Claims::new() };
+        Expanded { desired, diagnostics, unset, reads_exports, claims }
     }
 }
 
@@ -177,7 +183,8 @@ impl<'a> Cx<'_, 'a> {
         false
     }
 
-    fn claimant(&mut self, what: &'static str, name: &str, span: &Span) -> Option<(ScopeName, Span)> {
+    /// Claims the name if it is free, and otherwise gives who has it.
+    pub fn claimant(&mut self, what: &'static str, name: &str, span: &Span) -> Option<(ScopeName, Span)> {
         let claim = self.all.claims.entry((what, name.to_owned()));
         let mut first = None;
         claim

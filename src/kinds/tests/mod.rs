@@ -40,7 +40,8 @@ impl Folder {
     }
 
     fn load(&self, overrides: &[&str]) -> Loaded {
-        load(self.0.path(), &overrides.iter().map(|text| text.parse().unwrap()).collect::<Vec<_>>())
+        let vars = &Vec::from_iter(overrides.iter().map(|text| text.parse().unwrap()));
+        load(self.0.path(), super::Reading { vars, ..Default::default() })
     }
 
     #[track_caller]

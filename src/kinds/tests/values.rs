@@ -11,7 +11,7 @@ use crate::kinds::schema;
 
 #[test]
 fn the_reference_project_loads() {
-    let project = valid(load(&northwind(), &[]));
+    let project = valid(load(&northwind(), Default::default()));
     assert_eq!(
         project.scopes.keys().map(|name| name.as_str()).collect::<Vec<_>>(),
         ["platform", "acme", "globex"]

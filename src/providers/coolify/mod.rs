@@ -45,6 +45,7 @@ pub use doctor::examine;
 pub use dumps::{Dump, DumpState};
 pub use logs::LogSource;
 pub use operations::{Containers, Operations};
+pub use verify::Verifications;
 
 use crate::http::Network;
 use crate::model::Driver;
@@ -66,6 +67,6 @@ pub fn drivers(client: Arc<Client>, network: &Network) -> Vec<Box<dyn Driver>> {
         Box::new(restore::Restores(client.clone())),
         Box::new(job::Jobs(client.clone())),
         Box::new(deployment::Deployments(client)),
-        Box::new(verify::Verifications::new(network)),
+        Box::new(Verifications::new(network)),
     ]
 }

@@ -22,7 +22,7 @@ impl Verifications {
     }
 
     /// What is wrong with the answer, if anything.
-    async fn complaint(&self, url: &Url, wanted: &str) -> Option<String> {
+    pub async fn complaint(&self, url: &Url, wanted: &str) -> Option<String> {
         let fetch = self.0.send(Method::GET, url, Resend::ByCaller, |request| request.timeout(LONGEST_FETCH));
         match fetch.await {
             Err(error) => Some(error.message),

@@ -1,18 +1,19 @@
 //! A rollback holds until a version is asked for that is neither the one declared at the time, nor one
 //! that was rolled back from.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
 use super::rollback::Goal;
-use super::{Answers, Baseline, constant, declared_as, groups, warning};
+use super::{Answers, Baseline, CodeChoice, constant, declared_as, groups, warning};
 use crate::model::{
-    Address, Code, DeclaredVersion, Desired, Expr, Hold, Resource, Role, ScopeName, sha256_hex,
+    Address, Block, Code, DeclaredVersion, Desired, Expr, Hold, Releases, Resource, Role, ScopeName,
+    TrialStage, sha256_hex,
 };
-use crate::plan::Warning;
+use crate::plan::{Action, Plan, Target, Warning};
 use crate::run::{Failure, Workspace};
 
 impl Baseline<'_> {
@@ -66,7 +67,16 @@ impl Baseline<'_> {
                 {
                     let declared = self.version(resource, &fields, answers);
                     let (address, since) = (address.clone(), Timestamp::now());
-                    let hold = Hold { address, fields, release: goal.release, since, declared, rejected };
+                    let release = goal.releases.get(&address.scope).copied();
+                    let hold = Hold {
+                        address,
+                        fields,
+                        release,
+                        since,
+                        declared,
+                        rejected,
+                        by_rollout: goal.is_recall,
+                    };
                     warnings.push(announce(&hold));
                     holds.push(hold);
                 }
@@ -86,8 +96,9 @@ impl Baseline<'_> {
             hash(&fields.keys().map(|field| (field.clone(), value(field).unwrap_or_default())).collect())
         };
         let log = self.documents.get(&address.scope).into_iter().flat_map(|document| &document.releases.log);
-        let failed =
-            log.filter(|release| release.failed && goal.release.is_some_and(|to| release.number > to));
+        let failed = log.filter(|release| {
+            release.failed && goal.releases.get(&address.scope).is_some_and(|to| release.number > *to)
+        });
         let failed = failed.filter_map(|release| release.running.get(address));
         let now =
             answers.records.get(address).map(|it| of(&|field| Some(it.fields.get(field)?.expose().clone())));
@@ -107,6 +118,43 @@ impl Baseline<'_> {
             written: sha256_hex(written.to_string()),
             resolved: resolved(resource, fields, answers).as_ref().map(hash),
         }
+    }
+}
+
+impl CodeChoice {
+    /// A rollout of only some orgs holds only those when it fails. With them held, a wider apply would bring the
+    /// same code to the others, and no wave would try it first.
+    pub fn refusal(&self, declared: &Desired, plan: &Plan) -> Option<Block> {
+        let recalled =
+            self.holds.iter().filter(|hold| hold.by_rollout && hold.address.kind.release.runs_code());
+        let mut failed = BTreeMap::new();
+        for (hold, resource) in
+            recalled.filter_map(|hold| Some((hold, declared_as(declared, &hold.address)?)))
+        {
+            let code = constant(&resource.code_fields()).into_iter();
+            let code = code.filter(|(field, value)| hold.fields.get(field).is_some_and(|held| held != value));
+            failed.extend(
+                code.filter_map(|(_, value)| Some((value.as_str()?.to_owned(), &hold.address.scope))),
+            );
+        }
+        let mut updates = plan
+            .steps
+            .iter()
+            .filter(|step| step.action == Action::Update && step.address.kind.release.runs_code());
+        updates.find_map(|step| {
+            let mut values = step.changes.iter().filter_map(|change| match &change.to {
+                Target::Value(value) => value.expose().as_str(),
+                _ => None,
+            });
+            let (code, org) = values.find_map(|value| failed.get_key_value(value))?;
+            Some(Block::new(
+                format!(
+                    "{code} failed in the rollout to `{org}`, and `{}` would get it now",
+                    step.address.scope
+                ),
+                "declare a mended version; to try the same one again, run `orgform rollback --all --release`",
+            ))
+        })
     }
 }
 
@@ -137,26 +185,55 @@ pub(super) fn impose(declared: &Desired, holds: &[Hold]) -> Option<Desired> {
             resource.fields.extend(hold.imposed());
         }
     }
+    hold_back_jobs(declared, holds, &mut desired);
     Some(desired)
 }
 
+/// A job that prepares for code which is held back, or that is to run in such code, waits with it.
+pub(super) fn hold_back_jobs(declared: &Desired, holds: &[Hold], desired: &mut Desired) {
+    let mut held = BTreeMap::<&ScopeName, Vec<&Resource>>::new();
+    for resource in holds.iter().filter_map(|hold| declared_as(declared, &hold.address)) {
+        held.entry(&resource.address.scope).or_default().push(resource);
+    }
+    let code =
+        |it: &Resource| Vec::from_iter(constant(&it.code_fields()).into_values().filter(Json::is_string));
+    for job in desired.resources.values_mut().filter(|it| it.address.kind.role == Role::Job) {
+        let own = declared.resources.get(&job.address).map(code).unwrap_or_default();
+        job.is_held_back = held.get(&job.address.scope).into_iter().flatten().any(|held| {
+            held.edges.after.contains(&job.address) || code(held).iter().any(|it| own.contains(it))
+        });
+    }
+}
+
 impl Workspace {
-    /// Ends the scope's holds, and gives them. What runs stays as it is until the next apply.
-    pub async fn release_holds(&self, scope: &ScopeName, wait: Duration) -> Result<Vec<Hold>, Failure> {
-        let scopes = self.select(std::slice::from_ref(scope)).await?;
+    /// Ends the scopes' holds, and gives them. What runs stays as it is until the next apply.
+    pub async fn release_holds(
+        &self,
+        scopes: &BTreeSet<ScopeName>,
+        wait: Duration,
+    ) -> Result<Vec<Hold>, Failure> {
         let work = async {
-            let documents = self.load(&scopes).await?;
-            let holds = documents.get(scope).map(|document| document.releases.holds.clone());
-            let Some(holds) = holds.filter(|holds| !holds.is_empty()) else { return Ok(Vec::new()) };
-            let ledger = self.ledger(documents, &scopes);
-            ledger.edit(scope, |document| {
-                document.releases.holds.clear();
-                document.releases.restoring = None;
-            });
-            ledger.save(scope).await?;
-            self.record_upkeep("rollback --release", scopes.clone(), None).await;
+            let (documents, mut holds, mut changed) = (self.load(scopes).await?, Vec::new(), BTreeSet::new());
+            for (scope, document) in &documents {
+                let is_going_back =
+                    document.releases.trial.as_ref().is_some_and(|it| it.stage == TrialStage::TakingBack);
+                changed.extend((is_going_back || !document.releases.holds.is_empty()).then(|| scope.clone()));
+                holds.extend(document.releases.holds.iter().cloned());
+            }
+            let ledger = self.ledger(documents, scopes);
+            for scope in &changed {
+                ledger.edit(scope, |document| {
+                    let Releases { holds, restoring, trial, .. } = &mut document.releases;
+                    (*holds, *restoring, document.inputs) = (Vec::new(), None, None);
+                    trial.iter_mut().for_each(|trial| trial.stage = TrialStage::Owed);
+                });
+            }
+            ledger.save_all().await?;
+            if !changed.is_empty() {
+                self.record_upkeep("rollback --release", changed, None).await;
+            }
             Ok(holds)
         };
-        self.leased(&scopes, wait, work).await
+        self.leased(scopes, wait, work).await
     }
 }

@@ -9,18 +9,22 @@ mod narrow;
 mod releases;
 mod rollback;
 mod rotation;
+mod targets;
+mod variables;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 pub use narrow::in_order;
 use rollback::Goal;
 pub use rotation::dependents;
+pub use targets::aims;
 
 use super::read::Observed;
+use super::selection::for_those_that_fit;
 use super::{Files, repair};
 use crate::model::{
-    Address, Code, Desired, Error, Expr, Hold, Image, Missing, Obstacle, Record, Records, Ref, Resource,
-    Role, Rule, ScopeName, Value,
+    Address, Code, Desired, Error, Expr, Hold, Image, Missing, Obstacle, Records, Ref, Resource, Role, Rule,
+    ScopeName, Value,
 };
 use crate::plan::{Purpose, Request, Warning};
 use crate::state::Documents;
@@ -49,7 +53,10 @@ pub struct CodeChoice {
     pub warnings: Vec<Warning>,
     /// All the holds of the run's scopes, from the moment that it starts.
     holds: Vec<Hold>,
-    restores: Option<u32>,
+    /// The release that each scope goes back to.
+    restores: BTreeMap<ScopeName, u32>,
+    /// What a rollback of several orgs comes to.
+    pub summary: Option<String>,
     /// The images that were looked up.
     images: Vec<Image>,
 }
@@ -58,7 +65,7 @@ impl Baseline<'_> {
     /// Narrows the request to what its purpose concerns.
     pub fn query(self, request: &mut Request, records: &Records) -> Result<CodeQuery, Error> {
         let mut warnings = Vec::new();
-        let goal = match &request.purpose {
+        let goal = match &request.purpose.clone() {
             Purpose::Converge => {
                 let holds = self.holds(request).cloned().collect();
                 let nothing_read = Answers { observed: &Observed::new(), records };
@@ -77,10 +84,14 @@ impl Baseline<'_> {
             }
             Purpose::CodeOnly => self.declared_code(request, records, &mut warnings)?,
             Purpose::Restart(key) => {
-                request.force = self.restartable(request, records, key.as_deref())?;
+                let restartable = |scope: &ScopeName| self.restartable(scope, key.as_deref());
+                let (found, left_out) =
+                    for_those_that_fit(&request.scopes, request.is_sweeping, restartable)?;
+                request.leave_out(left_out);
+                request.force = found.into_iter().flatten().collect();
                 Goal::of(request.force.iter().map(|address| (address.clone(), BTreeMap::new())))
             }
-            Purpose::Rollback(target) => self.rollback(request, records, target, &mut warnings)?,
+            Purpose::Rollback(target) => self.rollback(request, target, &mut warnings)?,
         };
         Ok(CodeQuery { desired: Some(self.narrow(request, records, &goal)), goal, warnings })
     }
@@ -104,6 +115,7 @@ impl Baseline<'_> {
             Purpose::CodeOnly => {
                 holds = self.standing(holds, answers, &mut warnings);
                 goal.yield_to(&holds);
+                desired.iter_mut().for_each(|desired| holds::hold_back_jobs(self.declared, &holds, desired));
                 goal.keep_possible(observed, &mut warnings);
             }
             Purpose::Rollback(_) => {
@@ -126,7 +138,13 @@ impl Baseline<'_> {
         if !request.destroy {
             repair::block_half_repaired(self.documents, records, observed);
         }
-        Ok(CodeChoice { desired, warnings, holds, restores: goal.release, images })
+        Ok(CodeChoice { desired, warnings, holds, restores: goal.releases, summary: goal.summary, images })
+    }
+
+    /// Those of one scope, as they are stored.
+    fn records_of(&self, scope: &ScopeName) -> &Records {
+        static NONE: Records = Records::new();
+        self.documents.get(scope).map_or(&NONE, |document| &document.records)
     }
 
     fn holds(&self, request: &Request) -> impl Iterator<Item = &Hold> {
@@ -139,13 +157,6 @@ impl Baseline<'_> {
 fn declared_as<'d>(declared: &'d Desired, address: &Address) -> Option<&'d Resource> {
     let renamed = || declared.resources.values().find(|each| each.renamed_from.as_ref() == Some(address));
     declared.resources.get(address).or_else(renamed)
-}
-
-fn recorded_in<'r>(
-    records: &'r Records,
-    scopes: &'r BTreeSet<ScopeName>,
-) -> impl Iterator<Item = (&'r Address, &'r Record)> {
-    records.iter().filter(|(address, _)| scopes.contains(&address.scope))
 }
 
 /// A kind's own code fields say one thing together. Any other stands alone.

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::releases::has_left;
 use super::rollback::Goal;
-use super::{Baseline, declared_as, recorded_in, warning};
+use super::{Baseline, declared_as, warning};
 use crate::model::{
-    Address, Block, Condition, Desired, Error, Expr, Obstacle, Record, Records, Resource, Role, Rule, Span,
-    is_under,
+    Address, Block, Condition, Desired, Error, Expr, Obstacle, Record, Records, Resource, Role, Rule,
+    ScopeName, Span, is_under,
 };
 use crate::plan::{Purpose, Request, Warning, identify};
 use crate::run::read::Observed;
@@ -51,14 +51,14 @@ impl Baseline<'_> {
     /// What `key` names, with what follows each deployment. Without a key that is all but the databases.
     pub(super) fn restartable(
         self,
-        request: &Request,
-        records: &Records,
+        scope: &ScopeName,
         key: Option<&str>,
     ) -> Result<BTreeSet<Address>, Error> {
+        let records = self.records_of(scope);
         let path = |(address, record): (&Address, &Record)| {
             Some((address.kind.release.restart_name(address, record)?, address.clone()))
         };
-        let all: BTreeMap<String, Address> = recorded_in(records, &request.scopes).filter_map(path).collect();
+        let all: BTreeMap<String, Address> = records.iter().filter_map(path).collect();
         let short = |path: &'_ str| path.split_once('.').map_or(path, |(_, key)| key).to_owned();
         let named = |path: &str| key.is_none_or(|key| is_under(path, key) || is_under(&short(path), key));
         let mut chosen: BTreeSet<Address> =
@@ -106,7 +106,8 @@ impl Baseline<'_> {
             hosted: hosted.clone(),
             ..Desired::default()
         };
-        let mut only: BTreeSet<Address> = goal.code.keys().cloned().collect();
+        let changed = goal.code.keys().filter(|address| !goal.spared.contains(&address.scope));
+        let mut only: BTreeSet<Address> = changed.cloned().collect();
         only.extend(followers(records, &only));
         let feeders = only.iter().filter_map(|each| records.get(each)).flat_map(|each| &each.edges.fed_by);
         for (address, record) in only.iter().chain(feeders).filter_map(|each| records.get_key_value(each)) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::Value as Json;
 
-use super::{CodeChoice, declared_as};
+use super::{CodeChoice, declared_as, variables};
 use crate::model::{
     Address, Code, Desired, Error, Image, Record, Records, Release, Releases, Role, Rule, Running, ScopeName,
 };
@@ -18,17 +18,30 @@ const KEPT: usize = 100;
 
 impl CodeChoice {
     /// Before the first write, so that a rollback that is killed holds already.
-    pub fn begin(&self, scope: &ScopeName, purpose: &Purpose, document: &mut Document) {
-        let releases = &mut document.releases;
+    pub fn begin(&self, declared: &Desired, scope: &ScopeName, purpose: &Purpose, document: &mut Document) {
+        let Document { releases, records, .. } = document;
+        // A variable may have come to follow the version since the release was recorded.
+        if let Some(newest) = releases.log.last_mut().filter(|newest| !is_astray(newest, records)) {
+            for (address, code) in variables::in_effect(declared, records, None) {
+                newest.variables.entry(address).or_insert(code);
+            }
+        }
         releases.holds = self.holds.iter().filter(|hold| hold.address.scope == *scope).cloned().collect();
         if matches!(purpose, Purpose::Rollback(_)) {
-            releases.restoring = self.restores;
+            releases.restoring = self.restores.get(scope).copied();
         }
     }
 
     /// Adds a release if what runs has changed. The document already says how the run ended, and `failed`
     /// whether any of its code was not put in place or did not pass its check.
-    pub fn conclude(&self, declared: &Desired, command: &str, failed: bool, document: &mut Document) {
+    pub fn conclude(
+        &self,
+        declared: &Desired,
+        scope: &ScopeName,
+        command: &str,
+        failed: bool,
+        document: &mut Document,
+    ) {
         forget_old_repairs(document);
         let Document { records, releases, last_run, .. } = document;
         for hold in releases.holds.iter_mut().filter(|hold| !records.contains_key(&hold.address)) {
@@ -60,17 +73,22 @@ impl CodeChoice {
         };
         let changed = running.len() != before.len() || !running.iter().zip(before).all(same);
         let complete = last_run.as_ref().is_some_and(|run| run.ending == Ending::Complete);
-        if complete || changed && self.restores.is_none() {
+        let restores = self.restores.get(scope).copied();
+        let variables = variables::in_effect(declared, records, releases.log.last());
+        if complete || changed && restores.is_none() {
             releases.restoring = None;
         }
         if changed && !running.is_empty() {
             let number = releases.log.last().map_or(1, |newest| newest.number.saturating_add(1));
             let (command, at) = (command.to_owned(), Timestamp::now());
-            releases.log.push(Release { number, at, command, restores: self.restores, failed, running });
+            releases.log.push(Release { number, at, command, restores, failed, running, variables });
             releases.log.drain(..releases.log.len().saturating_sub(KEPT));
-        } else if let Some(newest) = releases.log.last_mut().filter(|newest| newest.failed) {
+        } else if let Some(newest) = releases.log.last_mut() {
+            if !failed && !is_astray(newest, records) {
+                newest.variables = variables;
+            }
             let mut checks = records.iter().filter(|(address, _)| address.kind.role == Role::Deployment);
-            newest.failed = !complete
+            newest.failed &= !complete
                 || checks.any(|(at, check)| check.fingerprint.is_none() && !at.kind.is_stopped(check));
         }
     }
@@ -161,11 +179,17 @@ pub(super) fn has_left(address: &Address, running: &Running, records: &Records) 
     })
 }
 
-/// The fields that bring back what ran.
-pub(super) fn restorable(address: &Address, running: &Running) -> Code {
+/// The code fields as they were in a release.
+pub(super) fn as_declared_then(address: &Address, running: &Running) -> Code {
     let mut code: Code =
         address.kind.fields_that(Rule::Code).map(|field| ((*field).to_owned(), Json::Null)).collect();
     code.extend(running.fields.clone());
+    code
+}
+
+/// The fields that bring back what ran.
+pub(super) fn restorable(address: &Address, running: &Running) -> Code {
+    let mut code = as_declared_then(address, running);
     address.kind.release.restore(&mut code, running);
     code
 }

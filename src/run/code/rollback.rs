@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
 
-use super::releases::{deployed_commit, is_astray, restorable};
-use super::{Answers, Baseline, declared_as, groups, recorded_in, warning};
+use super::releases::{as_declared_then, deployed_commit, restorable};
+use super::{Answers, Baseline, declared_as, groups, warning};
 use crate::kinds;
 use crate::model::{
-    Address, Error, Expr, Hold, Image, Missing, Record, Records, Ref, Release, Releases, Resource, Role,
-    ScopeName,
+    Address, Error, Expr, Hold, Image, Missing, Record, Records, Ref, Release, Resource, Role, ScopeName,
 };
 use crate::plan::{Request, Rollback, Warning};
+use crate::run::files::expand_project;
 use crate::run::read::Observed;
-use crate::run::workspace::expand_project;
+use crate::run::selection::for_those_that_fit;
 
 type Wanted = BTreeMap<String, Expr>;
 
@@ -21,7 +21,13 @@ type Wanted = BTreeMap<String, Expr>;
 pub(super) struct Goal {
     /// By the address that state knows.
     pub code: BTreeMap<Address, Wanted>,
-    pub release: Option<u32>,
+    /// The release that each scope goes back to.
+    pub releases: BTreeMap<ScopeName, u32>,
+    /// The scopes that are only held at what they run. Nothing of theirs is read or written.
+    pub spared: BTreeSet<ScopeName>,
+    pub summary: Option<String>,
+    /// It is the rollback of a failed rollout.
+    pub is_recall: bool,
     /// Images under tags that the files do not name.
     pub lookups: Vec<Resource>,
 }
@@ -85,65 +91,94 @@ impl Goal {
 impl Baseline<'_> {
     pub(super) fn rollback(
         self,
-        request: &Request,
-        records: &Records,
+        request: &mut Request,
         target: &Rollback,
         warnings: &mut Vec<Warning>,
     ) -> Result<Goal, Error> {
-        let scope = request.scopes.first().ok_or_else(|| Error::new("that scope has never been applied"))?;
-        let none = Releases::default();
-        let releases = self.documents.get(scope).map_or(&none, |document| &document.releases);
-        let (release, wanted) = match target {
-            Rollback::Images(tags) => {
-                warnings.extend(jobs_since(releases.earlier().next(), request, records));
-                return self.retag(request, scope, records, tags);
+        let mut goal = Goal { is_recall: *target == Rollback::Rollout, ..Goal::default() };
+        if let Rollback::Images(tags) = target {
+            let retag = |scope: &ScopeName| {
+                let mut own = Goal::default();
+                self.retag(scope, tags, &mut own).map(|()| (scope.clone(), own))
+            };
+            let (found, left_out) = for_those_that_fit(&request.scopes, request.is_sweeping, retag)?;
+            request.leave_out(left_out);
+            for (scope, own) in found {
+                goal.code.extend(own.code);
+                goal.lookups.extend(own.lookups);
+                let Some(releases) = self.documents.get(&scope).map(|document| &document.releases) else {
+                    continue;
+                };
+                warnings.extend(jobs_since(releases.earlier().next(), self.records_of(&scope)));
+                let ran =
+                    releases.log.iter().rfind(|release| tags.values().all(|tag| release.has_version(tag)));
+                self.restore_variables(&scope, ran, &mut goal, warnings);
             }
-            Rollback::To(number) => (releases.get(*number), format!("release {number}")),
-            Rollback::Previous => {
-                (last_good(releases, records), "earlier release that was healthy".to_owned())
-            }
-        };
-        let release = release.ok_or_else(|| {
-            Error::new(format!("`{scope}` has no {wanted}"))
-                .hint(format!("`orgform releases {scope}` lists them; --image KEY=TAG needs none"))
-        })?;
+            return Ok(goal);
+        }
+        let targets = self.targets(request, target)?;
+        for (scope, release) in &targets.spared {
+            goal.spared.insert(scope.clone());
+            self.go_back(scope, release, target, &mut goal, &mut Vec::new());
+        }
+        for (scope, release) in &targets.going_back {
+            warnings.extend(jobs_since(Some(release), self.records_of(scope)));
+            self.go_back(scope, release, target, &mut goal, warnings);
+        }
+        Ok(Goal { summary: targets.summary, ..goal })
+    }
 
-        warnings.extend(jobs_since(Some(release), request, records));
-        let mut goal = Goal { release: Some(release.number), ..Goal::default() };
-        for (then, running) in &release.running {
-            let renamed = declared_as(self.declared, then).map(|resource| &resource.address);
-            let Some(address) = std::iter::once(then).chain(renamed).find(|at| records.contains_key(at))
-            else {
+    fn go_back(
+        self,
+        scope: &ScopeName,
+        release: &Release,
+        target: &Rollback,
+        goal: &mut Goal,
+        warnings: &mut Vec<Warning>,
+    ) {
+        let (records, is_spared) = (self.records_of(scope), goal.spared.contains(scope));
+        goal.releases.insert(scope.clone(), release.number);
+        for (then, running) in release.running.iter().filter(|(_, running)| !running.fields.is_empty()) {
+            let Some(address) = self.recorded_as(then) else {
                 warnings.push(warning(then, "left out, since it no longer exists"));
                 continue;
             };
             // Pinning an app that the last release did not touch would only stop its pushes from deploying.
             let untouched = running.commit.is_some() && deployed_commit(records, address) == running.commit;
-            if !running.fields.is_empty() && (matches!(target, Rollback::To(_)) || !untouched) {
-                let code =
-                    restorable(address, running).into_iter().map(|(field, value)| (field, value.into()));
-                goal.code.insert(address.clone(), code.collect());
-                // An app that stops first would be down if its earlier image has been deleted since.
-                if let Some(pin) = address.kind.release.pinning().and_then(|it| running.fields.get(it.pin)) {
-                    goal.pin(address, &pin.clone().into());
+            let code = match target {
+                Rollback::Previous if untouched => continue,
+                Rollback::From(_) | Rollback::Rollout if untouched || is_spared => {
+                    as_declared_then(address, running)
                 }
+                _ => restorable(address, running),
+            };
+            goal.code.insert(
+                address.clone(),
+                code.into_iter().map(|(field, value)| (field, value.into())).collect(),
+            );
+            // An app that stops first would be down if its earlier image has been deleted since.
+            let pin = address.kind.release.pinning().and_then(|it| running.fields.get(it.pin));
+            if let Some(pin) = pin.filter(|_| !is_spared) {
+                goal.pin(address, &pin.clone().into());
             }
         }
-        Ok(goal)
+        self.restore_variables(scope, Some(release), goal, warnings);
     }
 
-    fn retag(
-        self,
-        request: &Request,
-        scope: &ScopeName,
-        records: &Records,
-        tags: &BTreeMap<String, String>,
-    ) -> Result<Goal, Error> {
-        let mut goal = Goal::default();
+    /// The address that state has today for one in an earlier release.
+    pub(super) fn recorded_as<'a>(&'a self, then: &'a Address) -> Option<&'a Address> {
+        let is_recorded = |at: &&Address| self.records_of(&at.scope).contains_key(at);
+        Some(then)
+            .filter(is_recorded)
+            .or_else(|| Some(&declared_as(self.declared, then)?.address).filter(is_recorded))
+    }
+
+    fn retag(self, scope: &ScopeName, tags: &BTreeMap<String, String>, goal: &mut Goal) -> Result<(), Error> {
+        let records = self.records_of(scope);
         for (key, tag) in tags {
             let found = match self.users_of_image(scope, key, tag, &mut goal.lookups) {
                 Some(users) => users,
-                None => self.written_image(request, records, key, tag)?,
+                None => self.written_image(records, key, tag)?,
             };
             let applied = |(resource, field, expr): (&Resource, String, Expr)| {
                 let mut names = std::iter::once(&resource.address).chain(&resource.renamed_from);
@@ -165,7 +200,7 @@ impl Baseline<'_> {
                 }
             }
         }
-        Ok(goal)
+        Ok(())
     }
 
     /// The fields that refer to `images.KEY`, as they would be if it had the tag.
@@ -212,15 +247,12 @@ impl Baseline<'_> {
     /// The one field of the app or stack `key` that holds an image, with the tag.
     fn written_image(
         &self,
-        request: &Request,
         records: &Records,
         key: &str,
         tag: &str,
     ) -> Result<Vec<(&Resource, String, Expr)>, Error> {
         let (mut found, mut names) = (Vec::new(), Vec::new());
-        for (address, record) in
-            recorded_in(records, &request.scopes).filter(|(it, _)| it.kind.role != Role::Job)
-        {
+        for (address, record) in records.iter().filter(|(it, _)| it.kind.release.runs_code()) {
             let Some(resource) = declared_as(self.declared, address) else { continue };
             for field in resource
                 .code_fields()
@@ -248,7 +280,7 @@ impl Baseline<'_> {
 }
 
 /// A rollback runs no job and takes none back, so the older code meets whatever they have done.
-fn jobs_since(release: Option<&Release>, request: &Request, records: &Records) -> Vec<Warning> {
+fn jobs_since(release: Option<&Release>, records: &Records) -> Vec<Warning> {
     let ran = |(address, record): (&Address, &Record)| {
         let (release, at) =
             release.zip(address.kind.release.last_run(record)).filter(|(it, at)| *at > it.at)?;
@@ -257,16 +289,7 @@ fn jobs_since(release: Option<&Release>, request: &Request, records: &Records) -
             format!("it ran at {at:.0}, after release {}, and what it did stays", release.number),
         ))
     };
-    recorded_in(records, &request.scopes).filter_map(ran).collect()
-}
-
-/// The release that a plain `rollback` means: the last that was wholly healthy, before what is wanted now.
-fn last_good<'r>(releases: &'r Releases, records: &Records) -> Option<&'r Release> {
-    if let Some(number) = releases.restoring {
-        return releases.get(number);
-    }
-    let newest = releases.log.last().filter(|newest| is_astray(newest, records));
-    newest.into_iter().chain(releases.earlier()).find(|release| !release.failed)
+    records.iter().filter_map(ran).collect()
 }
 
 fn redirect(expr: Expr, from: &Address, to: &Address) -> Expr {

@@ -6,7 +6,7 @@ use crate::model::Error;
 
 const CHECK_PLACE: &str = "check the bucket, region and endpoint under `state` in platform.yaml";
 const CHECK_ACCESS: &str = "check the AWS credentials: they need s3:GetObject, s3:PutObject and s3:DeleteObject \
-                            under the prefix, and s3:ListBucket; on AWS the bucket must also belong to \
+                            under the prefix, and s3:ListBucket, and may be limited to some orgs; on AWS the bucket must also belong to \
                             `state.account` or else `aws.account`, where one is set";
 
 pub enum Trouble {

@@ -2,8 +2,12 @@
 
 mod adoption;
 mod approvals;
+mod environments;
+mod promotion;
 mod reviews;
 mod rollouts;
+mod selection;
+pub mod waves;
 
 use crate::support::Project;
 

@@ -34,7 +34,7 @@ fn declaration(bytes: &[u8]) {
     // Some file systems flush a file that is overwritten.
     let _ = std::fs::remove_file("platform.yaml");
     std::fs::write("platform.yaml", bytes).unwrap();
-    let loaded = kinds::load(".".as_ref(), &[]);
+    let loaded = kinds::load(".".as_ref(), Default::default());
     if let Some(first) = loaded.diagnostics.first() {
         assert!(!first.render(false).contains('\x1b'), "a terminal would obey this message");
     }

@@ -20,6 +20,9 @@ struct Neighbours {
 }
 
 pub fn claim_port(cx: &mut Cx<'_, '_>, server: Option<&str>, port: &Located<Published>) {
+    if let Some(number) = port.clash(port) {
+        cx.claimant("published port", &format!("{}:{number}", server.unwrap_or_default()), &port.span);
+    }
     let scope = &cx.scope.name;
     // An entry with no server says that Coolify has only one.
     let clash = |(at, owner, other): &Taken| {

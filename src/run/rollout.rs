@@ -1,0 +1,135 @@
+//! The waves of a run, and what state keeps of a rollout so that it goes on after a kill.
+//!
+//! Each org gets a [`Trial`] with its first write. That is owed until its wave has soaked, and then passed until
+//! the rollout ends. If the rollout fails and is to be taken back, every trial says so before the first write of
+//! the rollback, and any apply that finds one does that rollback and nothing else.
+
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
+
+use serde_json::{Value as Json, json};
+
+use super::code::aims;
+use super::{Prepared, Workspace};
+use crate::kinds::rollout::Rollout as Declared;
+use crate::model::{Budget, Releases, ScopeName, Trial, TrialStage};
+use crate::plan::{Purpose, Request, Rollback, Rollout, Wave};
+use crate::state::Documents;
+
+/// What the command line says about waves.
+#[derive(Clone, Default)]
+pub struct Pacing {
+    /// The scopes that it names, which go in this order.
+    pub order: Vec<ScopeName>,
+    pub batch: Option<NonZeroUsize>,
+    pub max_failures: Option<Budget>,
+    pub skips_soak: bool,
+}
+
+/// Whether the run moves its scopes towards what the files declare.
+pub(super) fn is_release(request: &Request) -> bool {
+    !request.destroy && matches!(request.purpose, Purpose::Converge | Purpose::CodeOnly)
+}
+
+impl Workspace {
+    fn declared_rollout(&self) -> Option<&Declared> {
+        self.files.project.platform.rollout.as_ref()
+    }
+
+    /// The place of the org's declared wave. An org whose file is gone or unread has no labels.
+    fn wave_of(&self, org: &ScopeName) -> usize {
+        let labels = self.files.project.scopes.get(org).map(|org| &org.labels);
+        self.declared_rollout().map_or(0, |rollout| rollout.place_of(labels.unwrap_or(&Default::default())))
+    }
+
+    fn soak_of(&self, org: &ScopeName) -> Option<std::time::Duration> {
+        self.declared_rollout()?.waves.get(self.wave_of(org))?.soak.as_deref().copied()
+    }
+
+    /// What an approval says about the waves of these orgs.
+    pub(super) fn approved_waves(&self, orgs: BTreeSet<&ScopeName>) -> Option<Json> {
+        let rollout = self.declared_rollout()?;
+        let waves = rollout.waves.iter().map(|it| json!([it.batch.as_deref(), it.soak.as_deref()]));
+        let places = orgs.into_iter().map(|org| self.wave_of(org));
+        Some(json!([
+            Json::from_iter(waves),
+            Json::from_iter(places),
+            rollout.max_failures.as_deref(),
+            rollout.takes_back()
+        ]))
+    }
+
+    /// `None` where neither the files nor the command line ask for waves.
+    pub fn waves(&self, orgs: BTreeSet<&ScopeName>, pacing: &Pacing) -> Option<Rollout> {
+        let declared = self.declared_rollout();
+        let mut orgs = Vec::from_iter(orgs.into_iter().filter(|scope| !scope.is_platform()).cloned());
+        if orgs.is_empty() || declared.is_none() && pacing.batch.is_none() && pacing.max_failures.is_none() {
+            return None;
+        }
+        let named = |org: &ScopeName| pacing.order.iter().position(|it| it == org).unwrap_or(usize::MAX);
+        orgs.sort_by_cached_key(|org| (named(org), self.wave_of(org)));
+        let mut waves = Vec::new();
+        for group in orgs.chunk_by(|one, next| self.wave_of(one) == self.wave_of(next)) {
+            let own = group.first().and_then(|org| declared?.waves.get(self.wave_of(org)));
+            let batch = own.and_then(|wave| Some(**wave.batch.as_ref()? as usize));
+            let usual = if declared.is_some() { group.len() } else { 1 };
+            let batch = pacing.batch.map(NonZeroUsize::get).or(batch).unwrap_or(usual);
+            let soak = own.and_then(|wave| wave.soak.as_deref().copied()).filter(|_| !pacing.skips_soak);
+            waves.extend(group.chunks(batch).map(|orgs| Wave { orgs: orgs.to_vec(), soak }));
+        }
+        let budget = pacing.max_failures.or(declared.and_then(|it| it.max_failures.as_deref().copied()));
+        Some(Rollout { waves, max_failures: budget.map_or(0, |it| it.of(orgs.len())), takes_back: false })
+    }
+
+    /// The waves of a plan: its orgs with steps, and those that still owe a soak.
+    pub fn rollout(&self, prepared: &Prepared, pacing: &Pacing) -> Option<Rollout> {
+        let Prepared { plan, request, documents, .. } = prepared;
+        if request.destroy || prepared.takes_back() {
+            return None;
+        }
+        let owes_soak = |org: &&ScopeName| {
+            let trial = documents.get(org).and_then(|document| document.releases.trial.as_ref());
+            trial.is_some_and(|trial| trial.stage != TrialStage::Passed) && self.soak_of(org).is_some()
+        };
+        let owing = request.scopes.iter().filter(|_| is_release(request)).filter(owes_soak);
+        let orgs = plan.steps.iter().map(|step| &step.address.scope).chain(owing).collect();
+        // Nobody wants to wait for a soak while a bad release or a leaked key is live.
+        let is_urgent = matches!(request.purpose, Purpose::Rollback(_)) || request.revoke_first;
+        let rollout =
+            self.waves(orgs, &Pacing { skips_soak: pacing.skips_soak || is_urgent, ..pacing.clone() })?;
+        Some(Rollout {
+            takes_back: is_release(request) && self.declared_rollout().is_some_and(Declared::takes_back),
+            ..rollout
+        })
+    }
+
+    /// Turns a release into the rollback that a failed rollout still owes, unless the files have moved on.
+    pub(super) fn take_up_rollback(&self, request: &mut Request, documents: &Documents) {
+        let trials =
+            request.scopes.iter().filter_map(|org| Some((org, documents.get(org)?.releases.trial.as_ref()?)));
+        let owed = Vec::from_iter(trials.filter(|(_, trial)| trial.stage == TrialStage::TakingBack));
+        if owed.is_empty() || !is_release(request) {
+            return;
+        }
+        let aims = aims(&self.files.expanded.desired);
+        if owed.into_iter().all(|(org, trial)| aims.get(org) == Some(&trial.aim)) {
+            request.purpose = Purpose::Rollback(Rollback::Rollout);
+            request.scopes.remove(&ScopeName::platform());
+        }
+    }
+}
+
+impl Prepared {
+    /// Whether it is the rollback of a failed rollout, whatever was asked for.
+    pub fn takes_back(&self) -> bool {
+        self.request.purpose == Purpose::Rollback(Rollback::Rollout)
+    }
+}
+
+/// An org that is still on trial keeps the release from before it, since nothing later is known to be good.
+pub(super) fn begin_trial(releases: &mut Releases, aim: String) {
+    let earlier = releases.trial.take().filter(|trial| trial.stage != TrialStage::Passed || trial.aim == aim);
+    let last_good = releases.log.last().into_iter().chain(releases.earlier()).find(|release| !release.failed);
+    let before = earlier.map_or(last_good.map(|release| release.number), |trial| trial.before);
+    releases.trial = Some(Trial { before, aim, stage: TrialStage::Owed });
+}
