@@ -57,7 +57,8 @@ class Tool:
 
     def environment(self) -> dict[str, str]:
         """Nothing is inherited, so no credential or proxy of the user's can lead off the machine."""
-        return {"HOME": str(self.folder), "PATH": "/usr/bin:/bin", "AWS_EC2_METADATA_DISABLED": "true", **self.settings}
+        closed = {"AWS_EC2_METADATA_DISABLED": "true", "ORGFORM_REGISTRIES": "off"}
+        return {"HOME": str(self.folder), "PATH": "/usr/bin:/bin", **closed, **self.settings}
 
     def run(self, arguments: str, code: int = 0, says: str = "") -> Cost:
         return self.capture(arguments, code, says)[0]

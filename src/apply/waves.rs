@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use async_trait::async_trait;
 
 use super::Run;
-use crate::model::{Error, ScopeName};
+use crate::model::{Error, Role, ScopeName};
 use crate::plan::{Outcome, Wave};
 
 /// What stands between one wave and the next.
@@ -30,6 +30,8 @@ pub struct Halt {
     pub failed: BTreeSet<ScopeName>,
     /// Why the last wave could not be watched, if it is that and not its failures which stopped the rollout.
     pub unwatched: Option<Error>,
+    /// No canary has taken the change and stayed healthy.
+    pub is_unproven: bool,
     /// The orgs of which no step was started.
     pub untouched: BTreeSet<ScopeName>,
 }
@@ -44,6 +46,9 @@ pub(super) struct Waves<'a> {
     touched: BTreeSet<&'a ScopeName>,
     /// The orgs of the opened waves that have failed, in a step or in a soak.
     failed: BTreeSet<ScopeName>,
+    /// The canaries that may yet show the change to be sound, and whether none of them did.
+    hopes: BTreeSet<&'a ScopeName>,
+    is_unproven: bool,
     unwatched: Option<Error>,
 }
 
@@ -69,7 +74,18 @@ impl<'a> Waves<'a> {
         }
         run.progress.wave(0);
         let (touched, failed) = Default::default();
-        Self { run, waves, due, open: 1, held: Vec::new(), touched, failed, unwatched: None }
+        Self {
+            run,
+            waves,
+            due,
+            open: 1,
+            held: Vec::new(),
+            touched,
+            failed,
+            hopes: run.rollout.iter().flat_map(|it| &it.canaries).collect(),
+            is_unproven: false,
+            unwatched: None,
+        }
     }
 
     /// Whether a ready step may start. If not, [`Self::open_next`] gives it back in time.
@@ -84,7 +100,7 @@ impl<'a> Waves<'a> {
     }
 
     fn tolerated(&self) -> Option<usize> {
-        self.run.rollout?.max_failures.checked_sub(self.failed.len())
+        self.run.rollout?.max_failures.checked_sub(self.failed.len()).filter(|_| !self.is_unproven)
     }
 
     /// Ends the open wave, none of whose steps is running. If there is to be another, it gives the steps that
@@ -100,11 +116,19 @@ impl<'a> Waves<'a> {
                 self.failed.insert(step.address.scope.clone());
             }
         }
+        let had_hopes = !self.hopes.is_empty();
+        for (step, outcome) in self.run.plan.steps.iter().zip(outcomes) {
+            if step.address.kind.role == Role::Deployment && matches!(outcome, Some(Outcome::Blocked(_))) {
+                self.hopes.remove(&step.address.scope);
+            }
+        }
         let tolerated = self.tolerated()?;
         wave.soak.inspect(|_| self.run.progress.soak(self.open - 1));
         let sound = wave.orgs.iter().filter(|org| !self.failed.contains(org)).cloned().collect();
         let verdict = self.run.gate.ends(wave, sound, tolerated).await;
         self.failed.extend(verdict.map_err(|error| self.unwatched = Some(error)).ok()?);
+        self.hopes.retain(|org| !self.failed.contains(org));
+        self.is_unproven = had_hopes && self.hopes.is_empty() && self.open < self.waves.len();
         self.tolerated().and(self.waves.get(self.open))?;
         self.run.progress.wave(self.open);
         self.open += 1;
@@ -119,6 +143,7 @@ impl<'a> Waves<'a> {
             waves_run: self.open,
             waves: self.waves.len(),
             failed: self.failed,
+            is_unproven: self.is_unproven,
             unwatched: self.unwatched,
             untouched,
         })

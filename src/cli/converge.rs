@@ -69,6 +69,7 @@ pub async fn converge_on(
         let mut passes = vec![first];
         if let Some(failed) = passes.first().filter(|pass| pass.is_to_be_taken_back) {
             runner.print_text(failed);
+            cx.preview(false, |_| "\n".to_owned());
             let request = Request { scopes: failed.prepared.request.scopes.clone(), ..job.request.clone() };
             let back =
                 async { Runner { yes: true, ..runner }.run(workspace.prepare(request).await?, None).await };
@@ -105,8 +106,9 @@ struct Pass {
 }
 
 impl Runner<'_> {
-    async fn run(self, prepared: Prepared, stale: Option<Error>) -> Result<Pass, Failure> {
+    async fn run(self, mut prepared: Prepared, stale: Option<Error>) -> Result<Pass, Failure> {
         let Self { cx, workspace, job, yes, full } = self;
+        workspace.insist_on_a_canary(&mut prepared, &job.pacing);
         let rollout = workspace.rollout(&prepared, &job.pacing);
         let (plan, planned) = (&prepared.plan, report(cx, workspace, &prepared, rollout.as_ref()));
         let command = if prepared.takes_back() { "rollback" } else { job.command };
@@ -135,9 +137,11 @@ impl Runner<'_> {
         let executed = workspace.execute(&prepared, execution).await;
         progress.close();
         let Executed { outcomes, mut errors, is_to_be_taken_back } = executed?;
-        errors.extend(prepared.takes_back().then(|| {
-            Error::new("the release has failed, and the orgs are held at the code that they ran before it")
-                .hint("declare a mended version; to try the same one again, run `orgform rollback --all --release`")
+        errors.extend(prepared.takes_back().then(|| match prepared.holds_code() {
+            true => Error::new("the release has failed, and the orgs are held at the code that they ran before it")
+                .hint("declare a mended version; to try the same one again, run `orgform rollback --all --release`"),
+            false => Error::new("the change has failed, and it stays in place, since a rollback takes back only code")
+                .hint("take the change out of the files, and apply"),
         }));
         let is_unfinished = outcomes.iter().any(|outcome| !matches!(outcome, Outcome::Done))
             || errors.iter().any(|error| error.fault == Fault::Interrupted);

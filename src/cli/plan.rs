@@ -30,11 +30,12 @@ pub struct Args {
 pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
     let mut question = Question { destroy: args.destroy, ..args.question };
     let workspace = question.open(cx).await?;
-    let prepared = workspace.prepare(question.request(&workspace).await?).await?;
+    let mut prepared = workspace.prepare(question.request(&workspace).await?).await?;
+    let pacing = Pacing { order: question.scopes.clone(), ..Pacing::default() };
+    workspace.insist_on_a_canary(&mut prepared, &pacing);
     let errors = [refusals(&prepared.plan), crate::run::unread::errors(&prepared.plan)].concat();
     let asked = question.to_saved(&workspace, args.out.is_some() || cx.wants_json())?;
-    let rollout =
-        workspace.rollout(&prepared, &Pacing { order: question.scopes.clone(), ..Pacing::default() });
+    let rollout = workspace.rollout(&prepared, &pacing);
     let planned = report(cx, &workspace, &prepared, rollout.as_ref());
     let report = Report { errors: &errors, question: asked.as_ref(), ..planned };
     if let Some(path) = &args.out {

@@ -24,13 +24,16 @@ pub async fn run(Args { from, to }: Args, cx: &Context) -> Result<Exit, Failure>
     let read = |name| cx.files(Reading { environment: Some(name), keeps_trees: true, ..Reading::default() });
     let (source, target) = (read(&from)?, read(&to)?);
     let all = cx.open(source).await?.promote(&target).await?;
-    let line = |Promoted { file, path, from: old, to: new, healthy_since, withheld }: &Promoted| {
+    let line = |Promoted { file, path, from: old, to: new, healthy_since, withheld, also }: &Promoted| {
         let since = healthy_since.map(relative).unwrap_or_default();
         let text = match withheld {
             Some(why) => format!("{file}: {path} stays {old}, and not {new}: {why}"),
             None => format!("{file}: {path} {old} → {new} (healthy in {from}, released {since})"),
         };
-        paragraph(&text, 0, cx.width())
+        let also =
+            Vec::from_iter(also.iter().filter(|_| withheld.is_none()).map(|scope| scope.as_str())).join(", ");
+        let also = if also.is_empty() { also } else { format!("It also holds for {also}.") };
+        paragraph(&text, 0, cx.width()) + &paragraph(&also, 2, cx.width())
     };
     let text = || match all.is_empty() {
         true => {

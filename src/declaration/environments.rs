@@ -29,13 +29,13 @@ fn entries(root: &mut Node, cx: &mut Context) -> Option<Vec<Pair>> {
         Kind::Map(pairs) => pairs.clone(),
         _ => section.one_or_many().iter().filter_map(named).collect(),
     };
-    entries.retain(|Pair { key, value, .. }| match value.kind {
-        Kind::Map(_) | Kind::Empty => true,
-        Kind::Null => false,
-        _ => {
-            cx.under(FIELD, |cx| cx.under(key, |cx| cx.mismatch::<()>(value, "a map of overrides"))).is_some()
-        }
-    });
+    entries.retain(|entry| !matches!(entry.value.kind, Kind::Null));
+    for Pair { key, value, .. } in
+        entries.iter_mut().filter(|it| !matches!(it.value.kind, Kind::Map(_) | Kind::Empty))
+    {
+        cx.under(FIELD, |cx| cx.under(key, |cx| cx.mismatch::<()>(value, "a map of overrides")));
+        value.kind = Kind::Empty;
+    }
     Some(entries)
 }
 

@@ -12,6 +12,8 @@ enum Form {
     /// The version is what follows the repository.
     Image,
     Bare,
+    /// A git ref, which is a version only if it starts like one. Any other is a branch.
+    Ref,
 }
 
 /// The dotted paths of the values that name a version.
@@ -20,10 +22,8 @@ fn version_paths(sections: &Sections) -> Vec<(String, Form)> {
     for (key, app) in &sections.apps {
         all.extend(app.image.as_ref().map(|_| (format!("apps.{key}.image"), Form::Image)));
         let Some(git) = &app.git else { continue };
-        // A ref with no digit is a branch, which says where code comes from and not which.
-        let is_tag = git.r#ref.as_ref().is_some_and(|it| it.outline().contains(|c: char| c.is_ascii_digit()));
-        let field = git.commit.as_ref().map(|_| "commit").or(is_tag.then_some("ref"));
-        all.extend(field.map(|field| (format!("apps.{key}.git.{field}"), Form::Bare)));
+        let (field, form) = if git.commit.is_some() { ("commit", Form::Bare) } else { ("ref", Form::Ref) };
+        all.push((format!("apps.{key}.git.{field}"), form));
     }
     let jobs = sections.jobs.iter().filter(|(_, job)| job.image.is_some());
     all.extend(jobs.map(|(key, _)| (format!("jobs.{key}.image"), Form::Image)));
@@ -42,7 +42,7 @@ fn version_paths(sections: &Sections) -> Vec<(String, Form)> {
     all
 }
 
-/// The dotted paths of the variables that are made from the same vars as a version, or from `images`.
+/// The dotted paths of the variables and checks that are made from the same vars as a version, or from `images`.
 pub fn followers(sections: &Sections, origins: &Origins, platform: Option<&Origins>) -> BTreeSet<String> {
     let vars: BTreeSet<Place> =
         version_paths(sections).iter().flat_map(|(path, _)| origins.all(path, platform)).collect();
@@ -51,17 +51,17 @@ pub fn followers(sections: &Sections, origins: &Origins, platform: Option<&Origi
         .iter()
         .flat_map(|(key, app)| [("apps", key, "env", &app.env), ("apps", key, "build_env", &app.build_env)]);
     let services = sections.services.iter().map(|(key, service)| ("services", key, "env", &service.env));
-    let mut found = BTreeSet::new();
-    for (section, key, field, variables) in apps.chain(services) {
-        for (name, text) in variables {
-            let path = format!("{section}.{key}.{field}.{name}");
-            let uses_image = text.references().any(|it| it.path.iter().take(2).any(|part| part == "images"));
-            if uses_image || !vars.is_empty() && !origins.all(&path, platform).is_disjoint(&vars) {
-                found.insert(path);
-            }
-        }
-    }
-    found
+    let variables = apps.chain(services).flat_map(|(section, key, field, variables)| {
+        variables.iter().map(move |(name, text)| (format!("{section}.{key}.{field}.{name}"), text))
+    });
+    let checks = sections.apps.iter().filter_map(|(key, app)| {
+        Some((format!("apps.{key}.verify.contains"), app.verify.as_ref()?.contains.as_ref()?))
+    });
+    let follows = |(path, text): &(String, &Text)| {
+        text.references().any(|it| it.path.iter().take(2).any(|part| part == "images"))
+            || !vars.is_empty() && !origins.all(path, platform).is_disjoint(&vars)
+    };
+    variables.chain(checks).filter(follows).map(|(path, _)| path).collect()
 }
 
 /// A version that one environment declares where another has a different one.
@@ -137,6 +137,9 @@ impl Project {
 fn version_in(text: &str, form: Form) -> Option<String> {
     let version = match form {
         Form::Bare => text,
+        Form::Ref => Some(text).filter(|it| {
+            it.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit()) && it.contains('.')
+        })?,
         Form::Image => text.get(Image::parse(text).repository?.len() + 1..)?,
     };
     Some(version.to_owned())

@@ -11,8 +11,12 @@ pub trait Releasable: Sync {
         false
     }
 
-    /// Whether it is a variable. One that follows from the version goes back with the code, and those of a new
-    /// app are one line in a plan.
+    /// Whether a release keeps those of its fields that follow from the version, so that they go back with the code.
+    fn follows_version(&self) -> bool {
+        self.is_variable()
+    }
+
+    /// Whether it is a variable. Those of a new app are one line in a plan.
     fn is_variable(&self) -> bool {
         false
     }

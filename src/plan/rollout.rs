@@ -1,5 +1,6 @@
 //! The waves in which a plan's orgs go.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::model::ScopeName;
@@ -11,6 +12,9 @@ pub struct Rollout {
     pub max_failures: usize,
     /// Whether more failures than that take back the orgs that were changed.
     pub takes_back: bool,
+    /// The orgs that are to soak first, unless one of their wave has done so already. Whatever the budget, the
+    /// orgs after them go only if one has taken its steps and stayed healthy.
+    pub canaries: BTreeSet<ScopeName>,
 }
 
 #[derive(Debug, Clone)]

@@ -10,7 +10,7 @@ use super::style::{
     BAD, CAREFUL, DIM, NARROWEST, clean, count, hanging, hanging_value, of_action, overlong, paint,
 };
 use crate::model::Value;
-use crate::plan::{Action, Change, Step, Target};
+use crate::plan::{Action, Change, Step, Target, Work};
 
 /// Past this, the names of one step's fields no longer line up.
 const WIDEST_FIELD: usize = 28;
@@ -40,6 +40,9 @@ pub(super) fn listed<'a>(
     let list = |(number, step): (usize, &'a Step)| {
         let Some(key @ (_, name)) = owner(step) else { return Some((number, Cow::Borrowed(step))) };
         let members = groups.remove(&key)?;
+        if members.len() == 1 {
+            return Some((number, Cow::Borrowed(step)));
+        }
         let mut names =
             Vec::from_iter(members.iter().filter_map(|(_, it)| it.address.name.rsplit('.').next()));
         names.sort_unstable();
@@ -72,16 +75,17 @@ pub(super) fn step_lines(step: &Step, longest: usize, width: Option<usize>, say:
         None => title += &format!("  {}", paint(DIM, "(checked for data loss at apply)")),
         Some(false) => {}
     }
+    let is_new =
+        step.action == Action::Create || step.action == Action::Run && matches!(step.work, Work::Create);
     // That a new object goes into its parent says nothing.
-    let shown: Vec<&Change> =
-        step.changes.iter().filter(|change| !change.link || step.action != Action::Create).collect();
+    let shown: Vec<&Change> = step.changes.iter().filter(|change| !change.link || !is_new).collect();
     let fits = |name: usize| width.is_none_or(|width| FIELD_INDENT + name + 2 + NARROWEST <= width);
     let name_width = |change: &Change| say(&change.field).chars().count();
     let widths = shown.iter().map(|change| name_width(change));
     let column = widths.filter(|name| *name <= WIDEST_FIELD && fits(*name)).max().unwrap_or(0);
     let line = |change: &&Change| {
         let name = format!("{:FIELD_INDENT$}{}  ", "", paint(DIM, format!("{:column$}", say(&change.field))));
-        let (taken, value) = (column.max(name_width(change)), change_text(step.action, change, longest, say));
+        let (taken, value) = (column.max(name_width(change)), change_text(is_new, change, longest, say));
         match fits(taken) {
             true => hanging_value(&name, &value, FIELD_INDENT + taken + 2, width),
             false => {
@@ -98,7 +102,7 @@ pub(super) fn step_lines(step: &Step, longest: usize, width: Option<usize>, say:
     hanging(&lead, &title, 12, width) + &shown.iter().map(line).chain(losses).collect::<String>()
 }
 
-fn change_text(action: Action, change: &Change, longest: usize, say: Say<'_>) -> String {
+fn change_text(is_new: bool, change: &Change, longest: usize, say: Say<'_>) -> String {
     let to = match &change.to {
         Target::Unknown(_) if change.sensitive => paint(DIM, "(sensitive, known at apply)"),
         Target::Unknown(_) => paint(DIM, "(known at apply)"),
@@ -107,7 +111,7 @@ fn change_text(action: Action, change: &Change, longest: usize, say: Say<'_>) ->
         Target::Value(value) => shown(value, longest, say),
     };
     let mut text = match &change.from {
-        _ if action == Action::Create => to,
+        _ if is_new => to,
         None => format!("{} → {to}", paint(DIM, "(none)")),
         Some(_) if change.sensitive => format!("{} → {to}", paint(DIM, "(sensitive)")),
         Some(from) => format!("{} → {to}", shown(from, longest, say)),

@@ -246,8 +246,11 @@ fn unmet(report: &Report<'_>, width: Option<usize>) -> String {
             .or_default()
             .insert(declared.map_or_else(|| address.local(), str::to_owned));
     }
-    let lines = scopes.into_iter().map(|(scope, fields)| {
-        paragraph(&format!("{scope}: {}", Vec::from_iter(fields).join(", ")), 2, width)
+    let all = Vec::from_iter(scopes);
+    let lines = all.chunk_by(|(_, one), (_, next)| one == next).filter_map(|alike| {
+        let scopes = Vec::from_iter(alike.iter().map(|(scope, _)| scope.as_str())).join(", ");
+        let fields = Vec::from_iter(alike.first()?.1.iter().map(String::as_str)).join(", ");
+        Some(paragraph(&format!("{scopes}: {fields}"), 2, width))
     });
     section(&paint(BOLD, "Still unmet"), lines)
 }

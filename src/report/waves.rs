@@ -24,7 +24,7 @@ pub(super) fn names<'a>(scopes: impl ExactSizeIterator<Item = &'a ScopeName>) ->
 
 /// One line for each wave, and one for what a failure does.
 pub(super) fn lines(rollout: Option<&Rollout>) -> Vec<String> {
-    let Some(Rollout { waves, max_failures, takes_back }) = rollout.filter(|it| it.is_staged()) else {
+    let Some(Rollout { waves, max_failures, takes_back, .. }) = rollout.filter(|it| it.is_staged()) else {
         return Vec::new();
     };
     let mut lines = Vec::from_iter(waves.iter().zip(1..).take(MOST_WAVES).map(|(wave, number)| {

@@ -227,8 +227,13 @@ impl Run<'_> {
             self.ledger.edit(scope, |document| drop(documents.insert(scope.clone(), document.clone())));
         }
         let ending = |scope: &ScopeName| Some(documents.get(scope)?.last_run.as_ref()?.ending);
-        let is_on_trial =
-            |scope: &ScopeName| documents.get(scope).is_some_and(|it| it.releases.trial.is_some());
+        // An org that is held cannot vouch for the later waves, so a rollout must see it.
+        let has_waves = self.workspace.files.project.platform.rollout.is_some();
+        let is_on_trial = |scope: &ScopeName| {
+            documents
+                .get(scope)
+                .is_some_and(|it| it.releases.trial.is_some() || has_waves && !it.releases.holds.is_empty())
+        };
         let complete =
             scopes.iter().filter(|scope| ending(scope) == Some(Ending::Complete) && !is_on_trial(scope));
         for (scope, digest) in self.workspace.input_digests(self.desired, &documents, complete)? {
@@ -239,7 +244,7 @@ impl Run<'_> {
 }
 
 fn halted(halt: Halt, takes_back: bool) -> Error {
-    let Halt { waves_run, waves, failed, unwatched, untouched } = halt;
+    let Halt { waves_run, waves, failed, unwatched, is_unproven, untouched } = halt;
     let list =
         |title: &str, orgs: &BTreeSet<ScopeName>| match Vec::from_iter(orgs.iter().map(ScopeName::as_str)) {
             names if names.is_empty() => String::new(),
@@ -254,7 +259,10 @@ fn halted(halt: Halt, takes_back: bool) -> Error {
         }
         None => Error::new(format!("the rollout stopped after wave {waves_run} of {waves}{lists}")).hint(
             match takes_back {
-                true => "the orgs that it changed are taken back",
+                true => "the code that it changed is taken back",
+                false if is_unproven => {
+                    "no org has passed the first soak, so no other goes; mend the cause and apply again"
+                }
                 false => "mend the cause and apply again, or allow more with --max-failures",
             },
         ),

@@ -41,8 +41,8 @@ impl Workspace {
                 .hint(hint)
                 .suggest(path, &known));
         };
-        if self.files.project.scopes.get(scope).is_some_and(|scope| scope.is_archived()) {
-            return Err(Error::new(format!("`{scope}` is archived, so no job can run"))
+        if self.files.project.scopes.get(scope).is_some_and(|scope| scope.stopped().is_some()) {
+            return Err(Error::new(format!("`{scope}` is not active, so no job can run"))
                 .hint("apply `lifecycle: active` first"));
         }
         // A pipeline's `--var` is easily forgotten, and the files would then name code of long ago.

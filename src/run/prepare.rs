@@ -36,6 +36,10 @@ impl Prepared {
     pub fn summary(&self) -> Option<&str> {
         self.choice.summary.as_deref()
     }
+
+    pub fn holds_code(&self) -> bool {
+        self.request.scopes.iter().any(|scope| self.choice.holds(scope))
+    }
 }
 
 impl Workspace {
@@ -102,6 +106,7 @@ impl Workspace {
         plan.refusals
             .extend(choice.refusal(&self.files.expanded.desired, &plan).filter(|_| is_release(&request)));
         plan.blocked.extend(lookalikes);
+        plan.blocked.append(&mut choice.stranded);
         plan.blocked.extend(outstanding(&inputs, &plan));
         unread::note(failures, &mut plan);
         if plan.steps.is_empty() && !plan.unread.is_empty() {
@@ -149,6 +154,8 @@ impl Workspace {
         let mut consulted =
             if scopes.contains(&platform) { self.store.scopes().await? } else { scopes.clone() };
         consulted.insert(platform);
+        // Their holds say which code has failed.
+        consulted.extend(self.first_to_soak().into_iter().cloned());
         consulted.extend(self.former_names(scopes).into_keys());
         let own =
             self.files.expanded.desired.resources.values().filter(|it| scopes.contains(&it.address.scope));

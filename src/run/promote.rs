@@ -23,6 +23,8 @@ pub struct Promoted {
     /// When the last of the scopes that run it began to. It is `None` for one that was not copied.
     pub healthy_since: Option<Timestamp>,
     pub withheld: Option<String>,
+    /// The other scopes that take the value from the same place, as from a template.
+    pub also: Vec<ScopeName>,
 }
 
 type Edit = (Range<usize>, String);
@@ -58,7 +60,17 @@ impl Workspace {
             }
             let (healthy_since, withheld) =
                 verdict.map_or_else(|why| (None, Some(why)), |(_, since)| (since, None));
+            let takes_it = |it: &&ScopeName| to.project.value_at(it, path).is_some_and(|it| it.span == *span);
+            let also = to
+                .project
+                .scopes
+                .keys()
+                .filter(takes_it)
+                .filter(|it| **it != difference.scope)
+                .cloned()
+                .collect();
             promoted.push(Promoted {
+                also,
                 file,
                 path: path.clone(),
                 from: old.clone(),

@@ -12,7 +12,7 @@ use serde_json::{Value as Json, json};
 use super::code::aims;
 use super::{Prepared, Workspace};
 use crate::kinds::rollout::Rollout as Declared;
-use crate::model::{Budget, Releases, ScopeName, Trial, TrialStage};
+use crate::model::{Address, Block, Budget, Releases, Role, ScopeName, Trial, TrialStage};
 use crate::plan::{Purpose, Request, Rollback, Rollout, Wave};
 use crate::state::Documents;
 
@@ -78,7 +78,12 @@ impl Workspace {
             waves.extend(group.chunks(batch).map(|orgs| Wave { orgs: orgs.to_vec(), soak }));
         }
         let budget = pacing.max_failures.or(declared.and_then(|it| it.max_failures.as_deref().copied()));
-        Some(Rollout { waves, max_failures: budget.map_or(0, |it| it.of(orgs.len())), takes_back: false })
+        Some(Rollout {
+            waves,
+            max_failures: budget.map_or(0, |it| it.of(orgs.len())),
+            takes_back: false,
+            canaries: BTreeSet::new(),
+        })
     }
 
     /// The waves of a plan: its orgs with steps, and those that still owe a soak.
@@ -97,10 +102,64 @@ impl Workspace {
         let is_urgent = matches!(request.purpose, Purpose::Rollback(_)) || request.revoke_first;
         let rollout =
             self.waves(orgs, &Pacing { skips_soak: pacing.skips_soak || is_urgent, ..pacing.clone() })?;
+        let fit = self.canaries(prepared, pacing).into_iter().filter(|(_, hindrance)| hindrance.is_none());
+        let mut canaries = BTreeSet::from_iter(fit.map(|(org, _)| org.clone()));
+        if canaries.iter().any(|canary| rollout.orgs().all(|org| org != canary)) {
+            canaries.clear();
+        }
         Some(Rollout {
+            canaries,
             takes_back: is_release(request) && self.declared_rollout().is_some_and(Declared::takes_back),
             ..rollout
         })
+    }
+
+    /// The orgs of the first wave that has a soak.
+    pub(super) fn first_to_soak(&self) -> Vec<&ScopeName> {
+        let orgs =
+            self.files.project.scopes.keys().filter(|org| !org.is_platform() && self.soak_of(org).is_some());
+        let first = orgs.clone().map(|org| self.wave_of(org)).min();
+        orgs.filter(|org| Some(self.wave_of(org)) == first).collect()
+    }
+
+    /// Those of them that the run is about, each with why it cannot try what the files declare, if it cannot.
+    fn canaries(&self, prepared: &Prepared, pacing: &Pacing) -> Vec<(&ScopeName, Option<&'static str>)> {
+        let Prepared { plan, request, .. } = prepared;
+        let runs_code = |at: &Address| at.kind.role == Role::Deployment || at.kind.release.runs_code();
+        let hindrance = |org: &ScopeName| match () {
+            () if self.files.project.scopes.get(org).is_some_and(|it| it.stopped().is_some()) => {
+                Some("is not active")
+            }
+            () if prepared.choice.holds(org) => Some("is held by a rollback"),
+            () if plan.blocked.iter().any(|it| it.address.scope == *org && runs_code(&it.address)) => {
+                Some("is blocked")
+            }
+            () if plan.unread.iter().any(|(scopes, _)| scopes.contains(org)) => Some("could not be read"),
+            () => None,
+        };
+        let orgs = self.first_to_soak().into_iter().filter(|_| is_release(request) && !pacing.skips_soak);
+        let orgs = orgs.filter(|org| request.scopes.contains(org) || request.unchecked.contains(org));
+        orgs.map(|org| (org, hindrance(org))).collect()
+    }
+
+    /// Refuses a plan that would change the later waves' running orgs, while no canary can go before them.
+    pub fn insist_on_a_canary(&self, prepared: &mut Prepared, pacing: &Pacing) {
+        let canaries = self.canaries(prepared, pacing);
+        let Some((canary, Some(why))) =
+            canaries.first().filter(|_| canaries.iter().all(|(_, why)| why.is_some()))
+        else {
+            return;
+        };
+        let is_running =
+            |org: &ScopeName| prepared.documents.get(org).is_some_and(|it| !it.releases.log.is_empty());
+        let mut changed =
+            prepared.plan.steps.iter().map(|step| &step.address.scope).filter(|it| !it.is_platform());
+        if let Some(later) = changed.find(|org| self.wave_of(org) > self.wave_of(canary) && is_running(org)) {
+            let reason = format!("`{later}` would change with no soak before it, since `{canary}` {why}");
+            let hint =
+                "mend that, or put another org in that wave; to go without, name the orgs or add --skip-soak";
+            prepared.plan.refusals.push(Block::new(reason, hint));
+        }
     }
 
     /// Turns a release into the rollback that a failed rollout still owes, unless the files have moved on.

@@ -6,14 +6,12 @@ from contextlib import ExitStack
 from storage import KEY, SECRET, Storage
 from support import ACCOUNT, ROOT, Project, Tally, expect
 
-(POLICY,) = re.findall(r"```json\n(.*?)```", (ROOT / "docs/state.md").read_text(), re.DOTALL)
+(PRINTED,) = re.findall(r"```json\n(.*?)```", (ROOT / "docs/state.md").read_text(), re.DOTALL)
+# SeaweedFS takes a principal only as a bare ARN, and puts every user in one account.
+POLICY = re.sub(r'{ "AWS": "arn:aws:iam::\d+(:user/support)" }', r'"arn:aws:iam::000000000000\1"', PRINTED)
 BUCKET = "northwind-infra"
 # It has no rights but those of the policy.
-OPERATOR = {
-    "name": "support",
-    "account": {"id": "111111111111"},
-    "credentials": [{"accessKey": "support", "secretKey": "another-secret"}],
-}
+OPERATOR = {"name": "support", "credentials": [{"accessKey": "support", "secretKey": "another-secret"}]}
 PLATFORM = """\
 version: 1
 name: demo

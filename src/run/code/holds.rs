@@ -24,9 +24,14 @@ impl Baseline<'_> {
         answers: Answers<'_>,
         warnings: &mut Vec<Warning>,
     ) -> Vec<Hold> {
-        holds.retain(|hold| {
+        holds.retain_mut(|hold| {
             let Some(resource) = declared_as(self.declared, &hold.address) else { return false };
             let asked = self.version(resource, &hold.fields, answers);
+            // A lookup's address has the org's slug in it, and a new slug is no new version.
+            let former = self.files.project.scopes.get(&hold.address.scope).and_then(|it| it.former_name());
+            if former.is_some_and(|it| self.written(resource, &hold.fields, &it) == hold.declared.written) {
+                hold.declared.written.clone_from(&asked.written);
+            }
             let stands = !hold.declared.differs_from(&asked)
                 || asked.resolved.is_some_and(|values| hold.rejected.contains(&values));
             warnings.push(match stands {
@@ -67,16 +72,11 @@ impl Baseline<'_> {
                 {
                     let declared = self.version(resource, &fields, answers);
                     let (address, since) = (address.clone(), Timestamp::now());
+                    let is_on_trial =
+                        self.documents.get(&address.scope).is_some_and(|it| it.releases.trial.is_some());
+                    let by_rollout = goal.is_recall || is_on_trial;
                     let release = goal.releases.get(&address.scope).copied();
-                    let hold = Hold {
-                        address,
-                        fields,
-                        release,
-                        since,
-                        declared,
-                        rejected,
-                        by_rollout: goal.is_recall,
-                    };
+                    let hold = Hold { address, fields, release, since, declared, rejected, by_rollout };
                     warnings.push(announce(&hold));
                     holds.push(hold);
                 }
@@ -106,27 +106,41 @@ impl Baseline<'_> {
     }
 
     fn version(self, resource: &Resource, fields: &Code, answers: Answers<'_>) -> DeclaredVersion {
+        DeclaredVersion {
+            written: self.written(resource, fields, &resource.address.scope),
+            resolved: resolved(resource, fields, answers).as_ref().map(hash),
+        }
+    }
+
+    /// A hash of what the files say about the fields, as it is for an org called `scope`.
+    fn written(self, resource: &Resource, fields: &Code, scope: &ScopeName) -> String {
         let exprs = || fields.keys().map(|field| resource.fields.get(field));
-        let used = exprs().flatten().flat_map(Expr::refs).map(|reference| &reference.address);
-        let lookups = used.filter(|used| used.kind.role == Role::Lookup);
+        let used = || exprs().flatten().flat_map(Expr::refs).map(|reference| &reference.address);
+        let lookups = used().filter(|used| used.kind.role == Role::Lookup);
         let lookups = lookups.filter_map(|lookup| self.declared.resources.get(lookup));
         let written = json!([
             exprs().map(|expr| expr.map(Expr::expose_shape)).collect::<Vec<_>>(),
             lookups.map(|lookup| constant(&lookup.fields)).collect::<Vec<_>>(),
         ]);
-        DeclaredVersion {
-            written: sha256_hex(written.to_string()),
-            resolved: resolved(resource, fields, answers).as_ref().map(hash),
-        }
+        let own = used().filter(|used| used.scope == resource.address.scope);
+        sha256_hex(own.fold(written.to_string(), |text, used| {
+            text.replace(&json!(used).to_string(), &json!(used.in_scope(scope)).to_string())
+        }))
     }
 }
 
 impl CodeChoice {
-    /// A rollout of only some orgs holds only those when it fails. With them held, a wider apply would bring the
-    /// same code to the others, and no wave would try it first.
+    pub fn holds(&self, scope: &ScopeName) -> bool {
+        self.holds.iter().any(|hold| hold.address.scope == *scope)
+    }
+
+    /// Holds cover what ran in the orgs of a failed rollout. This keeps its code from other orgs and from new apps.
     pub fn refusal(&self, declared: &Desired, plan: &Plan) -> Option<Block> {
-        let recalled =
-            self.holds.iter().filter(|hold| hold.by_rollout && hold.address.kind.release.runs_code());
+        let recalled = self
+            .holds
+            .iter()
+            .chain(&self.foreign)
+            .filter(|hold| hold.by_rollout && hold.address.kind.release.runs_code());
         let mut failed = BTreeMap::new();
         for (hold, resource) in
             recalled.filter_map(|hold| Some((hold, declared_as(declared, &hold.address)?)))
@@ -137,10 +151,10 @@ impl CodeChoice {
                 code.filter_map(|(_, value)| Some((value.as_str()?.to_owned(), &hold.address.scope))),
             );
         }
-        let mut updates = plan
-            .steps
-            .iter()
-            .filter(|step| step.action == Action::Update && step.address.kind.release.runs_code());
+        let mut updates = plan.steps.iter().filter(|step| {
+            matches!(step.action, Action::Create | Action::Update | Action::Replace)
+                && step.address.kind.release.runs_code()
+        });
         updates.find_map(|step| {
             let mut values = step.changes.iter().filter_map(|change| match &change.to {
                 Target::Value(value) => value.expose().as_str(),

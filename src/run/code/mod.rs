@@ -26,7 +26,7 @@ use crate::model::{
     Address, Code, Desired, Error, Expr, Hold, Image, Missing, Obstacle, Records, Ref, Resource, Role, Rule,
     ScopeName, Value,
 };
-use crate::plan::{Purpose, Request, Warning};
+use crate::plan::{Blocked, Purpose, Request, Warning};
 use crate::state::Documents;
 
 /// The files and the state that a run starts from.
@@ -53,6 +53,10 @@ pub struct CodeChoice {
     pub warnings: Vec<Warning>,
     /// All the holds of the run's scopes, from the moment that it starts.
     holds: Vec<Hold>,
+    /// Those that still stand in the scopes which are only consulted.
+    foreign: Vec<Hold>,
+    /// What runs the bad version, and has no earlier code to go back to.
+    pub stranded: Vec<Blocked>,
     /// The release that each scope goes back to.
     restores: BTreeMap<ScopeName, u32>,
     /// What a rollback of several orgs comes to.
@@ -138,7 +142,21 @@ impl Baseline<'_> {
         if !request.destroy {
             repair::block_half_repaired(self.documents, records, observed);
         }
-        Ok(CodeChoice { desired, warnings, holds, restores: goal.releases, summary: goal.summary, images })
+        let foreign = self.documents.iter().filter(|(scope, _)| !request.scopes.contains(scope));
+        let foreign =
+            foreign.flat_map(|(_, document)| &document.releases.holds).filter(|hold| hold.by_rollout);
+        let unread = Answers { observed: &Observed::new(), records };
+        let foreign = self.standing(foreign.cloned().collect(), unread, &mut Vec::new());
+        Ok(CodeChoice {
+            foreign,
+            stranded: goal.stranded,
+            desired,
+            warnings,
+            holds,
+            restores: goal.releases,
+            summary: goal.summary,
+            images,
+        })
     }
 
     /// Those of one scope, as they are stored.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::releases::has_left;
 use super::rollback::Goal;
-use super::{Baseline, declared_as, warning};
+use super::{Baseline, constant, declared_as, warning};
 use crate::model::{
     Address, Block, Condition, Desired, Error, Expr, Obstacle, Record, Records, Resource, Role, Rule,
     ScopeName, Span, is_under,
@@ -149,6 +149,17 @@ impl Baseline<'_> {
         desired
     }
 
+    /// Whether all but its code has been written as the files have it.
+    fn is_set_as_declared(self, app: &Address) -> bool {
+        let both = self.declared.resources.get(app).zip(self.records_of(&app.scope).get(app));
+        both.is_some_and(|(declared, record)| {
+            let mut settings = constant(&declared.fields)
+                .into_iter()
+                .filter(|(field, _)| !app.kind.field_is(Rule::Code, field));
+            settings.all(|(field, value)| record.fields.get(&field).is_none_or(|it| *it.expose() == value))
+        })
+    }
+
     fn as_recorded(self, address: &Address, record: &Record, only: &BTreeSet<Address>) -> Resource {
         let declared = declared_as(self.declared, address);
         let name = declared.map_or(&address.name, |declared| &declared.declared);
@@ -161,13 +172,22 @@ impl Baseline<'_> {
                 .filter(|it| it.kind.role == Role::Job && only.contains(it))
                 .cloned(),
         );
+        let recorded = record.fields.iter().map(|(field, value)| (field.to_owned(), value.clone().into()));
+        let mut fields: BTreeMap<String, Expr> = recorded.collect();
+        // State has a check as it last passed. Where its app has since moved to other hosts, that URL is gone.
+        let is_failed_check = address.kind.role == Role::Deployment
+            && address.kind.release.follows_version()
+            && record.fingerprint.is_none();
+        if let Some(check) = declared
+            .filter(|it| is_failed_check && it.edges.parent.iter().all(|app| self.is_set_as_declared(app)))
+        {
+            let settings =
+                constant(&check.fields).into_iter().filter(|(field, _)| !check.code.contains(field));
+            fields.extend(settings.map(|(field, value)| (field, value.into())));
+        }
         Resource {
             destroys: declared.and_then(|declared| declared.destroys.clone()),
-            fields: record
-                .fields
-                .iter()
-                .map(|(field, value)| (field.to_owned(), value.clone().into()))
-                .collect(),
+            fields,
             attachments: declared.map(|declared| declared.attachments.clone()).unwrap_or_default(),
             caution: declared.and_then(|declared| declared.caution.clone()),
             edges,
@@ -186,6 +206,11 @@ fn followers(records: &Records, feeders: &BTreeSet<Address>) -> Vec<Address> {
 
 /// Gives each resource its code, and blocks any that would take more than an update in place.
 pub(super) fn aim(desired: &mut Desired, goal: &Goal, records: &Records, observed: &mut Observed) {
+    let is_check =
+        |address: &Address| address.kind.role == Role::Deployment && address.kind.release.follows_version();
+    for (address, code) in goal.code.iter().filter(|(address, _)| is_check(address)) {
+        desired.resources.get_mut(address).into_iter().for_each(|check| check.fields.extend(code.clone()));
+    }
     let is_aimed = |(address, code): &(&Address, &BTreeMap<String, Expr>)| match address.kind.role {
         Role::Job => code.keys().any(|field| address.kind.field_is(Rule::Code, field)),
         role => role == Role::Object,

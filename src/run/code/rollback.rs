@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value as Json;
 
 use super::releases::{as_declared_then, deployed_commit, restorable};
+use super::targets::code_in;
 use super::{Answers, Baseline, declared_as, groups, warning};
 use crate::kinds;
 use crate::model::{
-    Address, Error, Expr, Hold, Image, Missing, Record, Records, Ref, Release, Resource, Role, ScopeName,
+    Address, Block, Error, Expr, Hold, Image, Missing, Record, Records, Ref, Release, Resource, Role,
+    ScopeName, names_version,
 };
-use crate::plan::{Request, Rollback, Warning};
+use crate::plan::{Blocked, Request, Rollback, Warning};
 use crate::run::files::expand_project;
 use crate::run::read::Observed;
 use crate::run::selection::for_those_that_fit;
@@ -26,7 +28,8 @@ pub(super) struct Goal {
     /// The scopes that are only held at what they run. Nothing of theirs is read or written.
     pub spared: BTreeSet<ScopeName>,
     pub summary: Option<String>,
-    /// It is the rollback of a failed rollout.
+    pub stranded: Vec<Blocked>,
+    /// The declared code has failed as such, and not just in one org.
     pub is_recall: bool,
     /// Images under tags that the files do not name.
     pub lookups: Vec<Resource>,
@@ -95,7 +98,8 @@ impl Baseline<'_> {
         target: &Rollback,
         warnings: &mut Vec<Warning>,
     ) -> Result<Goal, Error> {
-        let mut goal = Goal { is_recall: *target == Rollback::Rollout, ..Goal::default() };
+        let mut goal =
+            Goal { is_recall: matches!(target, Rollback::Rollout | Rollback::From(_)), ..Goal::default() };
         if let Rollback::Images(tags) = target {
             let retag = |scope: &ScopeName| {
                 let mut own = Goal::default();
@@ -124,6 +128,7 @@ impl Baseline<'_> {
         for (scope, release) in &targets.going_back {
             warnings.extend(jobs_since(Some(release), self.records_of(scope)));
             self.go_back(scope, release, target, &mut goal, warnings);
+            self.note_newer(scope, release, target, &mut goal, warnings);
         }
         Ok(Goal { summary: targets.summary, ..goal })
     }
@@ -163,6 +168,39 @@ impl Baseline<'_> {
             }
         }
         self.restore_variables(scope, Some(release), goal, warnings);
+    }
+
+    /// Reports what was added after the release. Where it runs the version that is to go, the rollback is not whole.
+    fn note_newer(
+        self,
+        scope: &ScopeName,
+        release: &Release,
+        target: &Rollback,
+        goal: &mut Goal,
+        warnings: &mut Vec<Warning>,
+    ) {
+        let known = Vec::from_iter(release.running.keys().filter_map(|then| self.recorded_as(then)));
+        for (address, record) in self.records_of(scope).iter().filter(|(address, _)| !known.contains(address))
+        {
+            let code = Vec::from_iter(code_in(address, record));
+            let Some(first) = code.first() else { continue };
+            let reason = format!("it stays on {first}, since release {} did not have it", release.number);
+            let is_bad = match target {
+                Rollback::From(version) => code.iter().any(|it| names_version(it, version)),
+                other => *other == Rollback::Rollout,
+            };
+            let hint =
+                format!("take it out of the files, or give it other code, and run `orgform apply {scope}`");
+            match is_bad {
+                true => goal.stranded.push(Blocked {
+                    address: address.clone(),
+                    declared: None,
+                    block: Block::new(reason, hint),
+                    behind: None,
+                }),
+                false => warnings.push(warning(address, reason)),
+            }
+        }
     }
 
     /// The address that state has today for one in an earlier release.

@@ -7,7 +7,8 @@ use serde_json::{Value as Json, json};
 use super::releases::is_astray;
 use super::{Baseline, constant};
 use crate::model::{
-    Desired, Error, Expr, Release, Releases, Resource, Role, Rule, ScopeName, names_version, sha256_hex,
+    Address, Desired, Error, Expr, Record, Release, Releases, Resource, Role, Rule, ScopeName, names_version,
+    sha256_hex,
 };
 use crate::plan::{Request, Rollback};
 use crate::run::selection::for_those_that_fit;
@@ -45,7 +46,12 @@ impl<'a> Baseline<'a> {
             });
             let going_back = Vec::from_iter(going_back);
             request.scopes.extend(new.into_iter().chain(spared.iter().map(|(scope, _)| scope)).cloned());
-            let summary = format!("The rollout has failed. {}", describe(&going_back, None));
+            let has_moved = |(scope, to): &&(ScopeName, &Release)| {
+                newest(scope).is_some_and(|(_, newest)| newest.number != to.number)
+                    || is_astray(to, self.records_of(scope))
+            };
+            let moved = Vec::from_iter(going_back.iter().filter(has_moved).cloned());
+            let summary = format!("The rollout has failed. {}", describe(&moved, None));
             return Ok(Targets { going_back, spared, summary: Some(summary) });
         }
         if request.scopes.is_empty() {
@@ -86,7 +92,7 @@ fn describe(going_back: &[(ScopeName, &Release)], from: Option<&str>) -> String 
     let to =
         labels.first().filter(|_| labels.len() == 1).map_or("their own last good releases", String::as_str);
     match from {
-        _ if going_back.is_empty() => "No org has an earlier release to go back to.".to_owned(),
+        _ if going_back.is_empty() => "No org has earlier code to go back to.".to_owned(),
         Some(from) => format!("Roll back {}, {from} → {to}.", orgs(going_back.len())),
         None => format!("Roll back {} to {to}.", orgs(going_back.len())),
     }
@@ -102,7 +108,12 @@ fn release_for<'d>(
         match target {
             Rollback::To(number) => releases.get(*number),
             Rollback::From(version) => {
-                newest.into_iter().chain(releases.earlier()).find(|it| !it.failed && !it.has_version(version))
+                let restored = newest.and_then(|newest| releases.get(newest.restores?));
+                newest
+                    .into_iter()
+                    .chain(restored)
+                    .chain(releases.earlier())
+                    .find(|it| !it.failed && !it.has_version(version))
             }
             // A rollback that was cut short goes on to the same release.
             _ if let Some(number) = releases.restoring => releases.get(number),
@@ -123,14 +134,17 @@ fn release_for<'d>(
     })
 }
 
+/// The images, refs and commits that an app is set to.
+pub(super) fn code_in<'r>(address: &'r Address, record: &'r Record) -> impl Iterator<Item = &'r str> {
+    let fields = address.kind.fields_that(Rule::Code).filter(|_| address.kind.release.runs_code());
+    fields.filter_map(|field| record.fields.get(field)?.expose().as_str())
+}
+
 /// A deploy that failed or was killed counts, and so does a rollback from the version that was cut short.
 fn runs(Document { releases, records, .. }: &Document, version: &str) -> bool {
     let Releases { log, restoring, .. } = releases;
     let is_set =
-        records.iter().filter(|(address, _)| address.kind.release.runs_code()).any(|(address, record)| {
-            let code = address.kind.fields_that(Rule::Code).filter_map(|field| record.fields.get(field));
-            code.filter_map(|value| value.expose().as_str()).any(|text| names_version(text, version))
-        });
+        records.iter().flat_map(|(at, record)| code_in(at, record)).any(|it| names_version(it, version));
     is_set || restoring.is_some() || log.last().is_some_and(|newest| newest.has_version(version))
 }
 

@@ -8,7 +8,7 @@ use crate::model::{Address, Code, Desired, Records, Release, Resource, ScopeName
 use crate::plan::Warning;
 
 fn followers<'d>(declared: &'d Desired, records: &Records) -> impl Iterator<Item = &'d Resource> {
-    let variables = records.keys().filter(|address| address.kind.release.is_variable());
+    let variables = records.keys().filter(|address| address.kind.release.follows_version());
     variables.filter_map(|address| declared.resources.get(address)).filter(|it| !it.code.is_empty())
 }
 
@@ -19,8 +19,9 @@ pub(super) fn in_effect(
     before: Option<&Release>,
 ) -> BTreeMap<Address, Code> {
     let value = |Resource { address, code, .. }: &Resource| {
-        let is_deployed =
-            records.values().any(|it| it.fingerprint.is_some() && it.edges.fed_by.contains(address));
+        let mut deployments =
+            records.iter().filter(|(at, it)| *at == address || it.edges.fed_by.contains(address));
+        let is_deployed = deployments.any(|(_, it)| it.fingerprint.is_some());
         let fields = records.get(address)?.fields.iter();
         let fields = fields.filter(|(name, value)| code.contains(*name) && !value.is_sensitive());
         let code = match is_deployed {

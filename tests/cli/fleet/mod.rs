@@ -2,6 +2,7 @@
 
 mod adoption;
 mod approvals;
+mod canaries;
 mod environments;
 mod promotion;
 mod reviews;

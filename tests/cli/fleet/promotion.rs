@@ -66,3 +66,23 @@ fn a_promotion_to_one_environment_does_not_change_the_default() {
     project.run("promote staging preview").exits(0);
     assert!(project.read(FILE).contains("{ release: '2.1.0' }") && project.read(FILE).starts_with(BASE));
 }
+
+#[test]
+fn a_branch_is_not_promoted_and_a_template_says_whom_it_changes() {
+    let project = staged();
+    project.write(
+        "template.yaml",
+        "apps:\n  a: { git: { repository: a/a, ref: v1.0 } }\n  b: { git: { repository: a/b, ref: main } }\n",
+    );
+    project.edit(
+        "orgs/try.yaml",
+        "web: { env: [MODE=trial] }",
+        "a: { git: { ref: v1.1 } }, b: { git: { ref: fix/ABC-1.2 } }",
+    );
+    project.run("-e staging apply --yes").exits(0);
+    let said = project.run(PROMOTE).exits(0).stdout;
+    assert_eq!(
+        said,
+        "template.yaml: apps.a.git.ref v1.0 → v1.1 (healthy in staging, released 0m ago)\n  It also holds for acme.\n"
+    );
+}

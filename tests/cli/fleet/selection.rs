@@ -77,6 +77,7 @@ fn a_sweep_leaves_out_the_orgs_that_it_does_not_fit() {
     assert!(["a", "c"].iter().all(|org| !before.contains(&project.output(org, "secrets.session"))));
     assert_eq!(steps("restart -l plan=free web"), ["deploy a/coolify.deployment/apps.web"]);
     assert_eq!(steps("restart c,a").len(), 2);
+    project.run("run b migrate --yes").exits(1).says("`b` is not active");
     assert_eq!(steps("run -l ring=early migrate"), ["run c/coolify.job/migrate"]);
     project.run("restart a d web --yes").exits(1).says("state holds no app");
     project.run("rotate --all secrets.sesion --yes").exits(1).says("did you mean");

@@ -9,7 +9,7 @@ use crate::coolify::Coolify;
 use crate::support::sweep::quick;
 use crate::support::{Project, eventually};
 
-const FILE: &str = "platform.yaml";
+pub const FILE: &str = "platform.yaml";
 const ROLLOUT: &str = "domain: demo.example
 vars: { release: 2.0.0 }
 rollout:
@@ -26,7 +26,7 @@ apps:
     port: 80
     env: { VERSION: 'v${vars.release}', MODE: plain }
 ";
-const CANARY: &str = "extends: ../template.yaml
+pub const CANARY: &str = "extends: ../template.yaml
 labels: { ring: canary }
 apps: { web: { hosts: ['@'], verify: { path: /, contains: ok } } }
 ";
@@ -177,10 +177,20 @@ fn a_halted_rollout_soaks_its_canary_again() {
     }
     assert_eq!(redeployed(&project), ["zz".to_owned()].into());
 
-    // One of four is within the budget, and still fails the run.
+    // No budget lets the others go where the only canary has failed.
     project.edit(FILE, "rollout:\n", "rollout:\n  max_failures: 25%\n");
+    project.run("apply --yes").exits(1).says("no org has passed the first soak");
+    project.run("rollback zz --yes").exits(0);
+    for command in ["apply --yes", "apply t01 --yes", "apply --yes --skip-soak"] {
+        project.run(command).exits(4).says("demo/app:2.1.0 failed in the rollout to `zz`");
+    }
+    assert_eq!(versions(&project), all_on("2.0.0", 4));
+
+    // One of four is within the budget, and still fails the run.
+    project.edit(FILE, "2.1.0", "2.1.1");
+    project.knob("fail_deploys", json!({ "name": "demo-t01-web" }));
     project.run("apply --yes").exits(1).says("Wave 3 of 3");
-    assert_eq!(versions(&project), all_on("2.1.0", 4));
+    assert_eq!(versions(&project), [all_on("2.0.0", 1), all_on("2.1.1", 3)].concat());
 }
 
 #[test]
@@ -232,7 +242,8 @@ fn a_rollback_from_a_version_takes_back_those_that_run_it_and_holds_the_rest() {
     assert_eq!((versions(&project), redeployed(&project).len()), (all_on("2.0.0", 5), 2));
     assert_eq!(project.container("t01-web")["env"]["MODE"], "other");
 
-    project.run("apply --yes").exits(0);
+    project.run("apply --yes").exits(4).says("since `zz` is held by a rollback");
+    project.run("apply --yes --skip-soak").exits(0);
     assert_eq!((versions(&project), crate::life::migrations(&project).len()), (all_on("2.0.0", 5), 2));
     project.edit(FILE, "2.1.0", "2.2.0");
     project.run("apply --yes --skip-soak").exits(0);

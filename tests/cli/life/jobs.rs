@@ -94,7 +94,7 @@ fn after_a_kill_the_run_that_is_going_is_waited_for() {
                 .count()
         };
         eventually("polls of the run", || (polls() >= 4).then_some(()));
-        assert_eq!(project.sandbox.writes(), [json!(0); 0], "nothing is started or stopped beside it");
+        assert_eq!(project.sandbox.writes(), Vec::<String>::new(), "nothing is started or stopped beside it");
         project.knob("release_tasks", json!({}));
         Run::from(rerun.wait_with_output().unwrap()).exits(0);
         assert_eq!(migrations(&project), expected);

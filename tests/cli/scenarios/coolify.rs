@@ -32,7 +32,7 @@ fn remove_all(project: &Project) {
     project.write(FILE, platform(""));
 }
 
-pub fn assert_nothing_left(project: &Project) {
+fn assert_nothing_left(project: &Project) {
     for list in ["/projects", "/applications", "/databases", "/services"] {
         assert_eq!(project.api("GET", list, None), json!([]), "{list}");
     }

@@ -1,5 +1,5 @@
 use super::Row::*;
-use super::coolify::{EMPTY, assert_nothing_left};
+use super::coolify::EMPTY;
 use super::{Scenario, Stage};
 use crate::coolify::{Coolify, FILE, platform};
 use crate::support::Project;

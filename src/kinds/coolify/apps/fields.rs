@@ -116,6 +116,7 @@ kind! {
             permissions: "None",
         },
         role: Role::Deployment,
+        release: &VERIFY,
     }
     fields {
         app: String => [Locates],
@@ -158,6 +159,12 @@ pub fn forge(repository: &str) -> &'static str {
     let host =
         repository.rsplit("//").next().and_then(|rest| rest.split(['/', ':']).next()).unwrap_or_default();
     ["github", "gitlab", "bitbucket"].into_iter().find(|forge| host.contains(forge)).unwrap_or("gitea")
+}
+
+impl Releasable for VerifyKind {
+    fn follows_version(&self) -> bool {
+        true
+    }
 }
 
 impl Releasable for AppKind {

@@ -95,6 +95,9 @@ pub fn verification(
         .field(VERIFY.url, format!("https://{}{path}", site.host))
         .field(VERIFY.contains, verify.contains.as_ref().map(|text| cx.plain_text(text, None)))
         .field(VERIFY.timeout, verify.timeout.as_ref().map(|timeout| timeout.as_secs()));
-    let resource = cx.after_reachable(resource, site);
+    let mut resource = cx.after_reachable(resource, site);
+    if cx.scope.followers.contains(&format!("{}.contains", resource.declared)) {
+        resource.code.insert(VERIFY.contains.name().to_owned());
+    }
     cx.add(resource);
 }
