@@ -47,7 +47,13 @@ impl Planner<'_> {
             let is_ready = |it: &Address| self.applied(it).map(|record| record.fields.get(field).is_some());
             let step = |it: &Address| self.nodes.forward.get(it).copied();
             if let Some(deployment) = deployment {
-                let is_second = is_ready(deployment) == Some(true);
+                // Until an app's first deployment, its hosts lead to the app whose place it takes.
+                let is_predecessor = |it: &&Address| {
+                    it.kind == deployment.kind && it.scope == deployment.scope && self.departs(it)
+                };
+                let mut predecessors = self.inputs.records.keys().filter(is_predecessor);
+                let is_second =
+                    is_ready(deployment).unwrap_or_else(|| predecessors.any(|it| is_ready(it) == Some(true)));
                 let edge = |other| {
                     if is_second { (Rank::Vacated, node, other) } else { (Rank::Vacated, other, node) }
                 };

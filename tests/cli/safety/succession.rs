@@ -97,3 +97,19 @@ fn the_old_containers_status_does_not_pass_for_the_new_ones() {
     project.edit(FILE, "web:1", "web:2");
     project.run(APPLY).exits(1).says("to run and be healthy");
 }
+
+#[test]
+fn a_host_that_passes_to_a_guarded_app_has_its_rule_before_that_app_runs() {
+    let project = Project::fixture("tenant");
+    project.write("orgs/acme.yaml", "apps: { web: { image: 'demo/app:1', port: 80, hosts: ['@'] } }");
+    project.converge();
+    project.edit("orgs/acme.yaml", "web: {", "site: { access: { domains: [acme.example] },");
+    project.sandbox.clear_requests();
+    let visit = serde_json::json!([{ "host": "acme.demo.example", "signed_in": true }]);
+    project.sandbox.control("watch", visit);
+    let applied = project.converge();
+    let after = applied.step("acme/coolify.deployment/apps.site")["after"].to_string();
+    assert!(after.contains("cloudflare.ingress"), "{after}");
+    let seen = project.sandbox.watched().remove(0);
+    assert_eq!(Vec::from_iter(seen.as_object().unwrap().keys()), ["200"]);
+}
