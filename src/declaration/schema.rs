@@ -13,6 +13,9 @@ pub fn of<Platform: JsonSchema, Sections: JsonSchema>() -> Value {
     let mut schema = generate::<Sections>();
     let platform = generate::<Platform>().get_mut("properties").map(Value::take).unwrap_or_default();
     add_properties(&mut schema, platform);
+    let properties = schema.get("properties").cloned();
+    let overrides =
+        json!({"type": ["object", "null"], "properties": properties, "additionalProperties": false});
     add_properties(
         &mut schema,
         json!({
@@ -22,7 +25,7 @@ pub fn of<Platform: JsonSchema, Sections: JsonSchema>() -> Value {
                                 the default. An org is only in those that it lists, or else in the default.",
                 "type": ["object", "array", "string", "null"],
                 "items": {"type": "string"},
-                "additionalProperties": {"$ref": "#/definitions/overrides"},
+                "additionalProperties": overrides,
             },
             "extends": {
                 "description": "Files to put underneath this one. Maps merge, lists and scalars replace, and \
@@ -33,7 +36,6 @@ pub fn of<Platform: JsonSchema, Sections: JsonSchema>() -> Value {
         }),
     );
     if let Some(root) = schema.as_object_mut() {
-        root.insert("definitions".into(), json!({"overrides": {"anyOf": [{"type": "null"}, {"$ref": "#"}]}}));
         root.insert("title".into(), json!("orgform declaration"));
         root.insert("patternProperties".into(), json!({"^x-": {"description": "A place for YAML anchors."}}));
     }

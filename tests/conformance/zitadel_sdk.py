@@ -254,6 +254,8 @@ def adopts_what_is_declared_and_leaves_the_rest(instance: MadeByTheSdk) -> None:
     project.destroy()
     after = instance.everything()
     expect(after.keys(), before.keys())
+    # An adopted project keeps other organizations out from then on.
+    before[instance.main] |= {"projectAccessRequired": True}
     # Only a machine user has a place for a mark.
     for key in before.keys() - {instance.declared["zitadel.machine/backend"]}:
         expect(after[key], before[key])
