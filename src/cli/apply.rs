@@ -24,7 +24,9 @@ pub struct Args {
 pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
     let (mut question, approved) = args.review.settle(cx, args.question)?;
     let workspace = question.open(cx).await?;
-    let (request, pacing) = (question.request(&workspace).await?, args.waves.pacing(&question.scopes));
+    let (mut request, pacing) = (question.request(&workspace).await?, args.waves.pacing(&question.scopes));
+    // An approved plan has no step for an old copy, so none is added to it.
+    request.discards = args.approval.named_losses().into_iter().filter(|_| approved.is_none()).collect();
     let job = Job { command: "apply", request, approval: &args.approval, pace: &args.pace, pacing };
     converge_on(cx, &workspace, job, Terms { question: Some(question), approved }).await
 }

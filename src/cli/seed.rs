@@ -2,6 +2,7 @@
 
 use crate::declaration::{Body, Part, Reference, Text};
 use crate::kinds::aws::{self, FILE_ASSETS, FileAsset, IMAGE, PLACE, STACK};
+use crate::kinds::coolify::tunnel_server;
 use crate::kinds::issuer::{Issuer, KEY, KEY_ID, KEY_NAME, Request};
 use crate::kinds::{Project, Scope};
 use crate::model::{Desired, Resource, ScopeName};
@@ -18,6 +19,9 @@ pub fn seed(project: &Project, desired: &Desired) -> Seed {
         issuers: platform.issuers.iter().map(|(name, issuer)| service(desired, name, issuer)).collect(),
         ..Seed::default()
     };
+    let pools =
+        platform.coolify.iter().flat_map(|coolify| coolify.pools.values()).flat_map(|pool| &pool.servers);
+    seed.servers.extend(tunnel_server(platform).into_iter().chain(pools).map(ToString::to_string));
     for scope in project.scopes.values() {
         add_coolify(&mut seed, desired, scope);
         add_aws(&mut seed, scope);
@@ -36,7 +40,8 @@ fn add_coolify(seed: &mut Seed, desired: &Desired, scope: &Scope) {
     let servers = (scope.apps.values().map(|app| &app.server))
         .chain(scope.services.values().map(|service| &service.server))
         .chain(scope.jobs.values().map(|job| &job.server))
-        .chain(scope.databases.values().map(|database| &database.server));
+        .chain(scope.databases.values().map(|database| &database.server))
+        .chain([&scope.server]);
     for server in servers.flatten() {
         if !seed.servers.contains(server) {
             seed.servers.push(server.to_string());

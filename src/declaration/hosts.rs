@@ -1,4 +1,8 @@
-//! Hosts, routes and DNS names as they are written, before they meet a domain.
+//! Hosts, addresses, routes and DNS names as they are written, before they meet a domain.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
 
 use super::decode::Scalar;
 use super::scalars::is_url_path;
@@ -26,6 +30,8 @@ pub enum HostName {
     Apex,
     Label(String),
     Full(String),
+    /// Every name that is one label below this one.
+    Wildcard(Box<HostName>),
 }
 
 impl HostName {
@@ -50,9 +56,13 @@ pub struct Host {
 }
 
 impl Scalar for Host {
-    const WANTED: &'static str = "`@`, one label or a full name with no scheme or port, and perhaps a `/path` with none of `*$;&|<>()`";
+    const WANTED: &'static str = "`@`, `*`, one label or a full name with no scheme or port, and perhaps a `/path` with none of `*$;&|<>()`";
 
     fn parse(text: &str) -> Option<Self> {
+        if let Some(below) = text.strip_prefix("*.").or((text == "*").then_some("@")) {
+            let (name, _) = HostName::split(below).filter(|(_, path)| path.is_empty())?;
+            return Some(Self { name: HostName::Wildcard(Box::new(name)), path: None });
+        }
         let (name, path) =
             HostName::split(text).filter(|(_, path)| !path.contains(|c| "*`$;&|<>()\\".contains(c)))?;
         let path = path.trim_end_matches('/');
@@ -124,5 +134,20 @@ impl Scalar for RecordName {
             None => dns_name(text)?,
         };
         Some(Self { name, rooted: text.ends_with('.') })
+    }
+}
+
+/// An IP address or a network of them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Addresses(pub String);
+
+impl Scalar for Addresses {
+    const WANTED: &'static str = "an IP address, or a network by its first address, such as `192.0.2.0/24`";
+
+    fn parse(text: &str) -> Option<Self> {
+        let network = text.parse::<IpNet>().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok()?;
+        let is_one = network.prefix_len() == network.max_prefix_len();
+        let text = if is_one { network.addr().to_string() } else { network.to_string() };
+        (network == network.trunc()).then_some(Self(text))
     }
 }

@@ -252,3 +252,9 @@ impl Decode for Body {
 }
 
 schema_as!(Body, json!({}));
+
+impl From<Text> for CommandLine {
+    fn from(line: Text) -> Self {
+        Self(line)
+    }
+}

@@ -10,7 +10,7 @@ fn is_common(what: &str, ours: &Platform, theirs: &Platform) -> bool {
     let zitadel = |platform: &Platform| platform.zitadel.as_ref().map(|it| it.url.to_string());
     let coolify = |platform: &Platform| platform.coolify.as_ref().map(|it| it.url.to_string());
     match what {
-        "subdomain" | "earlier slug" => false,
+        "subdomain" | "earlier slug" | "firewall rule" => false,
         "published port" => coolify(ours) == coolify(theirs),
         _ if what.contains("ZITADEL") => zitadel(ours) == zitadel(theirs),
         _ => true,

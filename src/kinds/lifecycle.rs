@@ -43,6 +43,9 @@ pub fn check(cx: &mut Cx<'_, '_>) {
             ("subdomain", scope.subdomain.as_ref().map(|it| &it.span)),
             ("renamed_from", scope.renamed_from.as_ref().map(|it| &it.span)),
             ("labels", scope.labels.values().next().map(|it| &it.span)),
+            ("server", scope.server.as_ref().map(|it| &it.span)),
+            ("pool", scope.pool.as_ref().map(|it| &it.span)),
+            ("custom_hosts", scope.custom_hosts.first().map(|it| &it.span)),
             ("lifecycle", scope.lifecycle.as_ref().map(|it| &it.span)),
         ];
         for (name, span) in spans.into_iter().filter_map(|(name, span)| Some((name, span?))) {

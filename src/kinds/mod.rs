@@ -21,7 +21,7 @@ pub mod zitadel;
 
 pub use self::aws::retag;
 pub use self::environments::clashes;
-pub use self::expand::{Expanded, Inputs};
+pub use self::expand::{Expanded, Inputs, server_label};
 use self::expand::{Expansion, Resolver, Vocabulary};
 pub use self::platform::{Platform, S3Url};
 pub use self::project::{Loaded, Project, Reading, load};
@@ -38,6 +38,7 @@ const VOCABULARY: Vocabulary = Vocabulary {
         "auth",
         "aws",
         "buckets",
+        "custom_hosts",
         "databases",
         "env",
         "images",

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Deref;
 
 use super::aws::{Aws, Image, Stack};
-use super::cloudflare::{Bucket, DnsRecord, KvNamespace, RateLimit, Worker};
+use super::cloudflare::{Bucket, Dns, FirewallRule, KvNamespace, RateLimit, Redirect, Worker, ZoneSettings};
 use super::coolify::{App, Database, Job, Network, Service};
 use super::lifecycle::Lifecycle;
 use super::local::Secret;
@@ -39,10 +39,24 @@ records! {
         pub exports: BTreeMap<String, Text> where Name,
         /// The AWS account and region. An org inherits the platform's, except `bootstrap`.
         pub aws: Option<Aws>,
-        /// DNS records in the scope's `domain`.
-        pub dns: Vec<DnsRecord>,
+        /// Customers' own hostnames, which `hosts` can then name. Orgs only.
+        pub custom_hosts: Vec<Located<Hostname>>,
+        /// DNS records in the scope's `domain`, and the paths of BIND zone files.
+        pub dns: Dns,
+        /// Settings of the scope's own zone.
+        pub zone: Option<ZoneSettings>,
+        /// Redirects from a host or a path, which keep the rest of the path and the query.
+        pub redirects: BTreeMap<String, Entry<Redirect>> where Name,
+        /// Rules that block or challenge requests to the scope's hosts.
+        pub firewall: BTreeMap<String, Entry<FirewallRule>> where Name,
         /// Cloudflare rate-limit rules in the scope's `domain`.
         pub rate_limits: BTreeMap<String, Entry<RateLimit>> where Name,
+        /// The name of the Coolify server that the org runs on. Changing it moves the org. Orgs only.
+        pub server: Option<Located<String>>,
+        /// A key of the platform's `coolify.pools`, among whose servers one is chosen once. Orgs only.
+        pub pool: Option<Located<String>>,
+        /// What a move to another server starts empty, such as `databases.cache`.
+        pub leave_behind: Vec<Located<String>>,
         /// `shared` puts an org's containers on the server's common network instead of their `own`. Orgs only.
         pub network: Option<Located<Network>>,
         /// Coolify applications.
@@ -77,7 +91,9 @@ impl Rules for Sections {
 
     fn check_fields(fields: &mut Fields) {
         fields.not_left_empty("lifecycle", "`active`, `suspended` or `archived`");
+        fields.not_left_empty("firewall", "a rule");
         fields.needs("dns", "domain");
+        fields.needs("zone", "domain");
         if fields
             .get("rate_limits")
             .is_some_and(|limits| limits.pairs().iter().any(|pair| !pair.value.is_null()))
@@ -88,6 +104,7 @@ impl Rules for Sections {
 
     fn check_values(&mut self, cx: &mut Context) {
         if let Some(domain) = &self.domain {
+            self.dns.read_files(domain, cx);
             for record in self.dns.iter().filter(|record| record.name.is_outside(domain)) {
                 let hint = "a name with a trailing dot is a full name; without one it is relative";
                 cx.error(&record.name.span, format!("this name is outside {domain}"), hint);

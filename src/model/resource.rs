@@ -28,6 +28,8 @@ pub struct Resource<K = AnyKind> {
     pub edges: Edges,
     /// Outputs that must be there before a write, though no field holds them.
     pub gates: Vec<Ref>,
+    /// What is deleted only after this has let go of it, though this does not wait for it to be made.
+    pub outlived_by: Vec<Address>,
     pub succeeds: Option<Box<Succession>>,
     /// A replacement is created before the old object goes.
     pub create_first: bool,
@@ -84,6 +86,8 @@ pub struct Succession {
     /// An output that must be there before the new resource is of any use. A host's record can be written in
     /// a pending zone, for example, but nobody reaches it until the zone is active.
     pub once: Option<Ref>,
+    /// Another kind whose objects it may take over from.
+    pub also_from: Option<&'static str>,
 }
 
 /// What a write needs of running containers, which would be harmed by it if they were deployed without `field`.
@@ -110,6 +114,7 @@ impl<K> Resource<K> {
             attachments: Attachments::new(),
             edges: Edges::default(),
             gates: Vec::new(),
+            outlived_by: Vec::new(),
             overrides: Vec::new(),
             needs_running: None,
             renamed_from: None,
@@ -159,6 +164,7 @@ impl<K> Resource<K> {
             attachments: self.attachments,
             edges: self.edges,
             gates: self.gates,
+            outlived_by: self.outlived_by,
             succeeds: self.succeeds,
             create_first: self.create_first,
             overrides: self.overrides,

@@ -83,12 +83,14 @@ impl Planner<'_> {
         let interrupts = |(address, node): &(&Address, &usize)| {
             address.kind.writes.runs_first && all[**node].block.is_none()
         };
-        let Some((_, &first)) = forward.iter().find(interrupts) else { return Vec::new() };
         let needed = edges.iter().filter(|(rank, ..)| *rank == Rank::Needed);
+        let mut firsts: BTreeSet<usize> = forward.iter().filter(interrupts).map(|(_, node)| *node).collect();
+        if firsts.is_empty() {
+            return Vec::new();
+        }
         let preceded: BTreeSet<usize> = needed.map(|(_, _, second)| *second).collect();
-        (0..all.len())
-            .filter(|node| !preceded.contains(node) && !preceded.contains(&first))
-            .map(|node| (Rank::Needed, first, node))
-            .collect()
+        firsts.retain(|first| !preceded.contains(first));
+        let others = (0..all.len()).filter(|node| !preceded.contains(node) && !firsts.contains(node));
+        others.flat_map(|node| firsts.iter().map(move |first| (Rank::Needed, *first, node))).collect()
     }
 }

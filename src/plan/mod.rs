@@ -71,6 +71,10 @@ pub struct Request {
     pub only: Option<BTreeSet<Address>>,
     /// Acts that no file declares, such as a restore. They are put into state, and planned from there.
     pub orders: Records,
+    /// Records that are neither read nor written, though no file declares them.
+    pub spared: BTreeSet<Address>,
+    /// What would be spared, and is to be deleted.
+    pub discards: BTreeSet<Address>,
 }
 
 /// Any but the first does one thing, and leaves all else as state has it.
@@ -126,7 +130,9 @@ impl Request {
 
     /// Whether the resource is written, or deleted if it is not wanted.
     pub fn reaches(&self, desired: &Desired, address: &Address) -> bool {
-        self.covers(desired, &address.scope) && self.only.as_ref().is_none_or(|only| only.contains(address))
+        self.covers(desired, &address.scope)
+            && self.only.as_ref().is_none_or(|only| only.contains(address))
+            && !self.spared.contains(address)
     }
 
     /// The resource, if this run is to make it exist.

@@ -3,17 +3,25 @@
 use std::collections::BTreeMap;
 
 use super::Request;
-use crate::model::{Address, Desired, Phase, Record, Records, Role};
+use crate::model::{Address, Desired, ID, Missing, Phase, Record, Records, Ref, Role, Value};
 
 /// Where a replacement that was cut short is undone in the files, the earlier object is the present one again.
 pub fn revive(desired: &Desired, request: &Request, records: &mut Records) {
+    let replaced = records.iter().filter(|(_, record)| !record.retiring.is_empty());
+    let used =
+        replaced.filter_map(|(address, _)| desired.resources.get(address)).flat_map(|it| it.edges.all());
+    let ids: BTreeMap<&Address, Value> =
+        used.filter_map(|used| Some((used, records.get(used)?.output(ID)?))).collect();
+    let recorded_id = |reference: &Ref| {
+        ids.get(&reference.address).filter(|_| reference.output == ID).cloned().ok_or(Missing::Unknown)
+    };
     let unsettled = records.iter_mut().filter(|(_, record)| !record.retiring.is_empty());
     for (address, record) in unsettled.filter(|(address, _)| address.kind.role == Role::Object) {
         let Some(resource) = request.wants(desired, address) else { continue };
         let fits = |each: &Record| {
             let mut fixed = resource.fields.iter().filter(|(field, _)| resource.forces_replacement(field));
             fixed.all(|(field, expr)| {
-                let wanted = resource.pinned(field, Some(each)).or_else(|| expr.constant());
+                let wanted = resource.pinned(field, Some(each)).or_else(|| expr.eval(&recorded_id).ok());
                 wanted.is_none_or(|to| each.fields.get(field).map_or(to.expose().is_null(), |at| *at == to))
             })
         };

@@ -144,8 +144,12 @@ impl Planner<'_> {
                 continue;
             };
             pending.insert(address, BTreeSet::from([node]));
-            needs.extend(resource.edges.uses.iter().filter_map(|used| forward.get(used)));
+            let used = resource.edges.uses.iter().filter(|used| !resource.outlived_by.contains(used));
+            needs.extend(used.filter_map(|used| forward.get(used)));
             edges.extend(needs.iter().map(|needed| (Rank::Needed, *needed, node)));
+            let outliving = resource.outlived_by.iter().filter(|it| !forward.contains_key(it));
+            edges
+                .extend(outliving.filter_map(|it| removal.get(it)).map(|gone| (Rank::Released, node, *gone)));
             if let Some(&old) = removal.get(address) {
                 edges.push((Rank::Needed, old, node));
                 edges.extend(needs.iter().map(|needed| (Rank::Delayed, *needed, old)));

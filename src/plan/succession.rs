@@ -21,14 +21,15 @@ impl<'a> Planner<'a> {
             if let Some((address, record)) =
                 stored.filter(|_| self.nodes.all[node].step.action == Action::Delete)
             {
-                leaving.entry((&address.scope, address.kind)).or_default().push((node, record));
+                leaving.entry((&address.scope, address.kind.name)).or_default().push((node, record));
             }
         }
         self.pair_swaps();
         let mut edges = self.displacements();
         for resource in self.inputs.request.wanted(self.inputs.desired) {
-            let olds = leaving.get(&(&resource.address.scope, resource.address.kind));
-            if let Some((succession, olds)) = resource.succeeds.as_deref().zip(olds) {
+            let Some(succession) = resource.succeeds.as_deref() else { continue };
+            for kind in [resource.address.kind.name].into_iter().chain(succession.also_from) {
+                let Some(olds) = leaving.get(&(&resource.address.scope, kind)) else { continue };
                 edges.extend(self.wait_for_steps(resource, succession, olds));
                 edges.extend(self.wait_for_switch(resource, succession, olds));
             }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value as Json};
 
 use super::{Settings, aws, cloudflare, coolify, zitadel};
 use crate::kinds::aws::InAccount;
+use crate::kinds::cloudflare::CUSTOM_HOSTNAME;
 use crate::model::{Address, Description, Error, Mark, Owner, Probe, SCOPE, ScopeKind, ScopeName, Values};
 
 /// What to read, and what the platform's file already says.
@@ -34,6 +35,8 @@ pub struct Draft {
     pub notes: Vec<String>,
     /// The hosts whose DNS records follow from `hosts`.
     pub(super) hosts: BTreeSet<String>,
+    /// The ids of the customers' hostnames that the platform's zone serves, by name.
+    pub(super) custom_hosts: BTreeMap<String, String>,
 }
 
 impl Survey {
@@ -41,7 +44,17 @@ impl Survey {
     pub async fn draft(&self, settings: &Settings) -> Result<Draft, Error> {
         let mut draft = Draft::default();
         if let Some(project) = &self.coolify_project {
+            let has_token = settings.cloudflare_account.is_some()
+                && settings.credential("CLOUDFLARE_API_TOKEN").is_some();
+            if let Some(domain) = self.platform_domain.as_ref().filter(|_| has_token) {
+                draft.custom_hosts = cloudflare::import::custom_hostnames(settings, domain).await?;
+            }
             coolify::import::read(settings, self, project, &mut draft).await?;
+            draft.custom_hosts.retain(|host, _| draft.hosts.contains(host));
+            draft.put(&["custom_hosts"], Json::from_iter(draft.custom_hosts.keys().cloned()));
+            for (host, id) in std::mem::take(&mut draft.custom_hosts) {
+                draft.adopt(&CUSTOM_HOSTNAME, &host, &id);
+            }
         }
         if let Some(zone) = &self.zone {
             draft.put(&["domain"], zone.as_str());

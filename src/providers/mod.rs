@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 pub use aws::{Surgeon, bucket};
 pub use cloudflare::tunnel_status;
-pub use coolify::{Containers, Dump, DumpState, LogSource, Operations, Verifications};
+pub use coolify::{Containers, Dump, DumpState, LogSource, Operations, Verifications, Whereabouts};
 pub use local::secret_outputs;
 use serde::{Deserialize, Deserializer};
 pub use settings::Settings;

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
 use super::Workspace;
+use super::files::expand_project;
 use crate::model::{Address, Desired, Error, Record, Records, Ref, Resource, Role, ScopeName};
 use crate::state::Documents;
 
@@ -14,7 +15,10 @@ impl Workspace {
     /// due for renewal. Only state is read.
     pub async fn unchanged(&self, scopes: &BTreeSet<ScopeName>) -> Result<BTreeSet<ScopeName>, Error> {
         let documents = self.load(&self.consulted(scopes).await?).await?;
-        let desired = &self.files.expanded.desired;
+        let (placements, none) = (self.placements(&documents), BTreeSet::new());
+        let placed = (!placements.is_empty())
+            .then(|| expand_project(&self.files.project, &BTreeSet::new(), &none, &placements));
+        let desired = &placed.as_ref().unwrap_or(&self.files.expanded).desired;
         let applied = |scope: &ScopeName| documents.get(scope)?.inputs.as_ref();
         let is_due = |resource: &&Resource| {
             let record =

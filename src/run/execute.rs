@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::code::aims;
 use super::rollout::is_release;
 use super::soak::{Ailments, Soaks, look};
-use super::{Prepared, Workspace, restore, unread};
+use super::{Prepared, Workspace, relocation, restore, unread};
 use crate::apply::{self, Halt};
 use crate::model::{Address, Desired, Error, Role, ScopeName, Trial, TrialStage};
 use crate::plan::{Outcome, Progress, Purpose, Rollout};
@@ -163,6 +163,7 @@ impl Run<'_> {
                 document.last_run = self.stamp(ending);
                 let declared = &self.workspace.files.expanded.desired;
                 restore::settle(&mut document.records);
+                relocation::settle(&mut document.records);
                 choice.conclude(declared, scope, self.command, spoiled.contains(scope), document);
             });
         }

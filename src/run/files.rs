@@ -1,6 +1,6 @@
 //! A project's files, read and checked.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::Failure;
@@ -21,12 +21,12 @@ impl Files {
     pub fn load(dir: &Path, reading: Reading<'_>) -> Result<Self, Failure> {
         let kinds::Loaded { project, mut diagnostics } = kinds::load(dir, reading);
         let Some(project) = project else { return Err(diagnostics.into()) };
-        let mut expanded = expand_project(&project, &BTreeSet::new(), &BTreeSet::new());
+        let mut expanded = expand_project(&project, &BTreeSet::new(), &BTreeSet::new(), &BTreeMap::new());
         diagnostics.append(&mut expanded.diagnostics);
         // The other environments' own errors must not stop work in this one.
         for other in project.environment.iter().flat_map(Environment::others) {
             if let Some(theirs) = kinds::load(dir, Reading { environment: Some(other), ..reading }).project {
-                let claimed = expand_project(&theirs, &BTreeSet::new(), &BTreeSet::new());
+                let claimed = expand_project(&theirs, &BTreeSet::new(), &BTreeSet::new(), &BTreeMap::new());
                 diagnostics.extend(kinds::clashes((&project, &expanded), (&theirs, &claimed)));
             }
         }
@@ -91,6 +91,13 @@ pub(super) fn expand_project(
     project: &Project,
     departed: &BTreeSet<Address>,
     absent: &BTreeSet<ScopeName>,
+    placements: &BTreeMap<ScopeName, String>,
 ) -> Expanded {
-    kinds::expand(&kinds::Inputs { project, environment: &|name| std::env::var(name).ok(), departed, absent })
+    kinds::expand(&kinds::Inputs {
+        project,
+        environment: &|name| std::env::var(name).ok(),
+        departed,
+        absent,
+        placements,
+    })
 }

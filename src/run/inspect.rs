@@ -8,12 +8,12 @@ use serde::Serialize;
 use super::Workspace;
 use super::repair::{Mending, mendings};
 use crate::kinds::Scope;
-use crate::kinds::coolify::RESTORE;
+use crate::kinds::coolify::{MOVE, OLD_COPY, OldCopyKind, RESTORE};
 use crate::kinds::lifecycle::Lifecycle;
 use crate::kinds::local::SECRET;
 use crate::model::{
-    Address, Error, Expr, Hold, Missing, Phase, Record, Ref, Resource, Role, ScopeName, TrialStage, Value,
-    is_under,
+    Address, Error, Expr, Hold, Missing, Notes, Phase, Record, Ref, Resource, Role, ScopeName, TrialStage,
+    Value, is_under,
 };
 use crate::state::{Document, Documents, LastRun};
 
@@ -195,6 +195,14 @@ fn unfinished(address: &Address, record: &Record) -> Vec<Unfinished> {
         _ if deployment && record.fingerprint.is_none() => {
             Some(("undeployed", "no healthy deploy has followed its last change"))
         }
+        _ if address.kind.is(&OLD_COPY) => match Notes::<OldCopyKind>::of(&record.notes) {
+            notes if notes.flag(OLD_COPY.is_set_aside) => {
+                Some(("kept", "a move has left it; `plan` says how to delete it"))
+            }
+            notes if notes.has(OLD_COPY.server) => Some(("moving", "the next apply goes on with the move")),
+            _ => None,
+        },
+        _ if address.kind.is(&MOVE) => None,
         _ if address.kind.is(&RESTORE) => Some(("restoring", "the next apply goes on with it")),
         Phase::Creating if address.kind.role == Role::Job => {
             Some(("unrun", "it has not ended well; the next apply runs it"))

@@ -12,7 +12,7 @@ use super::Workspace;
 use super::inspect::RunningRelease;
 use super::logs::WITH_CONTAINERS;
 use crate::http::{Http, Method, Resend};
-use crate::kinds::cloudflare::TUNNEL;
+use crate::kinds::cloudflare::{CUSTOM_HOSTNAME, TUNNEL};
 use crate::kinds::coolify::{
     APP, AppKind, BACKUP, DEPLOYMENT, SERVICE, ServiceKind, VERIFY, VerifyKind, deployment_of,
 };
@@ -21,6 +21,7 @@ use crate::model::{Address, Error, Record, Records, ScopeName, Values};
 use crate::providers::{self, Containers, DumpState, Operations, Settings};
 use crate::state::Document;
 
+const HEALTHY: &str = "healthy";
 const ORGS_AT_ONCE: usize = 32;
 const LONGEST_FETCH: Duration = Duration::from_secs(10);
 
@@ -94,7 +95,7 @@ fn healthy_if(is_well: bool) -> Health {
 impl Live {
     pub fn is_unhealthy(&self) -> bool {
         self.scopes.iter().any(|org| org.health == Health::Unhealthy)
-            || self.tunnel.as_ref().is_some_and(|it| it != "healthy")
+            || self.tunnel.as_ref().is_some_and(|it| it != HEALTHY)
     }
 }
 
@@ -201,12 +202,22 @@ impl Workspace {
     }
 }
 
+/// The status of the first tunnel that is not healthy, with its name where there are several.
 async fn tunnel(settings: &Settings, platform: Option<&Document>) -> Result<Option<String>, Error> {
-    let mut records = platform.into_iter().flat_map(|document| &document.records);
-    match records.find(|(address, _)| address.kind.is(&TUNNEL)).and_then(|(_, record)| record.id.as_ref()) {
-        Some(id) => providers::tunnel_status(settings, id.as_str()).await.map(Some),
-        None => Ok(None),
+    let records = platform.into_iter().flat_map(|document| &document.records);
+    let tunnels = records.filter(|(address, _)| address.kind.is(&TUNNEL));
+    let tunnels =
+        Vec::from_iter(tunnels.filter_map(|(address, record)| Some((&address.name, record.id.as_ref()?))));
+    let mut status = None;
+    for (name, id) in &tunnels {
+        match providers::tunnel_status(settings, id.as_str()).await? {
+            unwell if unwell != HEALTHY && tunnels.len() > 1 => {
+                return Ok(Some(format!("{unwell} ({name})")));
+            }
+            own => status = Some(own),
+        }
     }
+    Ok(status)
 }
 
 /// The URL to try, and whether it is one that must answer with success. Any other may well be a 404 or a sign-in.
@@ -221,7 +232,12 @@ fn public_url(address: &Address, record: &Record, records: &Records) -> Option<(
         Some((container, _)) => service.list(SERVICE.hosts.at(container)),
         None => Values::<AppKind>::of(&record.fields).list(APP.hosts),
     };
-    let mut url: Url = hosts.first()?.parse().ok()?;
+    // Whether a custom host answers is up to its customer.
+    let is_custom = |url: &Url| {
+        url.host_str()
+            .is_some_and(|host| records.contains_key(&Address::new(&address.scope, &CUSTOM_HOSTNAME, host)))
+    };
+    let mut url = hosts.iter().filter_map(|host| host.parse::<Url>().ok()).min_by_key(is_custom)?;
     // A port in one of Coolify's domains is the container's.
     url.set_port(None).ok()?;
     Some((url, false))

@@ -7,10 +7,12 @@ use serde_json::{Value as Json, json};
 
 use super::code::{Baseline, CodeChoice};
 use super::files::expand_project;
+use super::placement::Placements;
 use super::read::{Reader, discard};
 use super::rename::Move;
 use super::rollout::is_release;
 use super::{Failure, Workspace, restore, secrecy, unread};
+use crate::kinds::Expanded;
 use crate::model::{Address, Desired, Diagnostic, Drivers, Error, Names, Records, Role, ScopeName};
 use crate::plan::{self, Blocked, Digest, Plan, Purpose, Request, Step};
 use crate::providers;
@@ -66,14 +68,16 @@ impl Workspace {
         let moves = self.follow_renames(&mut request, &mut documents)?;
         self.take_up_rollback(&mut request, &documents);
         let lookalikes = self.hold_back_lookalikes(&mut request, &documents).await?;
+        let (placements, unplaced) = self.place(&mut request, &documents).await?;
         let exists =
             |scope: &ScopeName| documents.get(scope).is_some_and(|document| !document.records.is_empty());
         request.scopes.retain(|scope| declared.desired.scopes.contains(scope) || exists(scope));
         let stored = documents.values().flat_map(|document| &document.records);
         let mut records: Records =
             stored.map(|(address, record)| (address.clone(), record.clone())).collect();
-        let expanded = self.expand_again(&request, &records, &exists);
-        let expanded = restore::take_up(&declared.desired, expanded, &mut request, &mut records)?;
+        let expanded = self.expand_again(&request, &records, &exists, &placements)?;
+        let mut expanded = restore::take_up(&declared.desired, expanded, &mut request, &mut records)?;
+        let mut relocations = self.relocate(&mut expanded, &mut request, &mut records).await?;
         let declared = expanded.as_ref().unwrap_or(&declared.desired);
         let baseline = Baseline { files: &self.files, declared, documents: &documents };
         let query = baseline.query(&mut request, &records)?;
@@ -93,19 +97,26 @@ impl Workspace {
         let expanded = choice.desired.take().or(expanded);
         let desired = expanded.as_ref().unwrap_or(&self.files.expanded.desired);
 
-        let inputs = plan::Inputs {
+        let now = Timestamp::now();
+        let mut plan = plan::plan(&plan::Inputs {
             desired,
             records: &records,
             observed: &observed,
             request: &request,
-            now: Timestamp::now(),
-        };
-        let mut plan = plan::plan(&inputs);
+            now,
+        });
+        let is_narrowed = relocations.hold_back(&plan, &mut request);
+        let inputs = plan::Inputs { desired, records: &records, observed: &observed, request: &request, now };
+        if is_narrowed {
+            plan = plan::plan(&inputs);
+        }
+        plan.warnings
+            .extend(relocations.warnings.into_iter().filter(|it| request.scopes.contains(&it.address.scope)));
         plan.warnings.append(&mut choice.warnings);
         plan.warnings.extend(request.left_out.iter().cloned());
         plan.refusals
             .extend(choice.refusal(&self.files.expanded.desired, &plan).filter(|_| is_release(&request)));
-        plan.blocked.extend(lookalikes);
+        plan.blocked.extend(lookalikes.into_iter().chain(unplaced).chain(relocations.blocked));
         plan.blocked.append(&mut choice.stranded);
         plan.blocked.extend(outstanding(&inputs, &plan));
         unread::note(failures, &mut plan);
@@ -173,7 +184,8 @@ impl Workspace {
         request: &Request,
         records: &Records,
         exists: &dyn Fn(&ScopeName) -> bool,
-    ) -> Option<Desired> {
+        placements: &Placements,
+    ) -> Result<Option<Desired>, Failure> {
         let declared = &self.files.expanded;
         let keys = records
             .keys()
@@ -185,8 +197,14 @@ impl Workspace {
         let orgs = declared.desired.scopes.iter().filter(|_| exported);
         let absent: BTreeSet<ScopeName> =
             orgs.filter(|org| !request.scopes.contains(org) && !exists(org)).cloned().collect();
-        (!departed.is_empty() || !absent.is_empty())
-            .then(|| expand_project(&self.files.project, &departed, &absent).desired)
+        if departed.is_empty() && absent.is_empty() && placements.is_empty() {
+            return Ok(None);
+        }
+        let Expanded { desired, mut diagnostics, .. } =
+            expand_project(&self.files.project, &departed, &absent, placements);
+        // Only now is it known which orgs share a server, and so its ports.
+        diagnostics.retain(|it| it.is_error() && !placements.is_empty() && !request.destroy);
+        if diagnostics.is_empty() { Ok(Some(desired)) } else { Err(diagnostics.into()) }
     }
 }
 

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Workspace;
-use crate::kinds::coolify::PROJECT;
+use crate::kinds::coolify::{OLD_COPY, PROJECT};
 use crate::model::{Address, Block, Error, Record, Role, SCOPE, ScopeName};
 use crate::plan::{Blocked, Purpose, Request};
 use crate::state::{Document, Documents, Ledger};
@@ -55,6 +55,9 @@ impl Workspace {
             if is_begun(&new) && !is_copy {
                 return Err(Error::new(format!("`{to}` cannot take the state of `{from}`, since it has state of its own"))
                     .hint(format!("remove `renamed_from`; if `{to}` was made by mistake, run `orgform destroy {to}` and then put it back")));
+            } else if let Some(copy) = old.records.keys().find(|address| address.kind.is(&OLD_COPY)) {
+                return Err(Error::new(format!("`{from}` has an old copy from a move, {copy}"))
+                    .hint("give the file its old name, finish the move and delete its old copies first"));
             } else if !old.repairs.is_empty() {
                 return Err(Error::new(format!("`{from}` has a drift repair that is not finished"))
                     .hint("give the file its old name, and finish the repair first"));

@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::cloudflare::{Cloudflare, Resolution};
+use super::cloudflare::{Cloudflare, Resolution, Visitor};
 use super::coolify::{Arrival, Coolify, Served, Stop};
 use super::exchange::Reply;
 use super::faults::Status;
@@ -37,6 +37,9 @@ pub struct Visit {
     plain: bool,
     /// Whether the visitor has passed Access.
     signed_in: bool,
+    /// The visitor's address.
+    from: Option<Ipv4Addr>,
+    bot: bool,
     headers: BTreeMap<String, String>,
 }
 
@@ -119,13 +122,22 @@ impl Edge<'_> {
     /// The request as Coolify's proxy gets it.
     fn arrival(&self, visit: &Visit) -> Result<Arrival, Reply> {
         let (host, path) = (&visit.host, visit.path.clone().unwrap_or_else(|| "/".to_owned()));
+        let address = visit.from.unwrap_or(VISITOR);
         let sent = visit.headers.iter().map(|(name, value)| (name.to_lowercase(), value.clone()));
         let headers = [("host".to_owned(), host.clone())].into_iter().chain(sent).collect();
-        let mut request = Arrival { source: VISITOR, is_tls: !visit.plain, path, headers };
+        let mut request = Arrival { source: address, is_tls: !visit.plain, path, headers, beside: None };
         let resolution = match visit.way {
             Way::Container => return Ok(Arrival { source: NEIGHBOUR, ..request }),
             Way::Dns if self.behind_cloudflare || self.cloudflare.has_zone_for(host) => {
-                self.cloudflare.resolve(host, &request.path, visit.signed_in)
+                let (is_tls, is_signed_in, is_bot) = (!visit.plain, visit.signed_in, visit.bot);
+                self.cloudflare.resolve(&Visitor {
+                    host,
+                    target: &request.path,
+                    address,
+                    is_tls,
+                    is_signed_in,
+                    is_bot,
+                })
             }
             Way::Dns | Way::Server => return Ok(request),
         };
@@ -136,6 +148,9 @@ impl Edge<'_> {
                 return Err(text(502, &format!("{host} is unreachable: {reason}")));
             }
             Resolution::Status(status) => return Err(text(status, "")),
+            Resolution::Redirect(status, location) => {
+                return Err(text(status, "").with_header("location", location));
+            }
             Resolution::Access => {
                 return Err(redirect(format!(
                     "https://sandbox.cloudflareaccess.com/cdn-cgi/access/login/{host}"
@@ -143,7 +158,8 @@ impl Edge<'_> {
             }
             Resolution::Address { proxied: false } => return Ok(request),
             Resolution::Address { proxied: true } => (CLOUDFLARE, !visit.plain),
-            Resolution::Tunnel { host_header } => {
+            Resolution::Tunnel { host_header, token } => {
+                request.beside = token;
                 if let Some(header) = host_header {
                     set("x-forwarded-host", host.clone());
                     set("host", header);
@@ -155,9 +171,9 @@ impl Edge<'_> {
         let scheme = if visit.plain { "http" } else { "https" };
         set("x-forwarded-proto", scheme.to_owned());
         set("cf-visitor", json!({ "scheme": scheme }).to_string());
-        set("cf-connecting-ip", VISITOR.to_string());
-        let claimed = set("x-forwarded-for", VISITOR.to_string());
-        claimed.and_then(|claimed| set("x-forwarded-for", format!("{claimed},{VISITOR}")));
+        set("cf-connecting-ip", address.to_string());
+        let claimed = set("x-forwarded-for", address.to_string());
+        claimed.and_then(|claimed| set("x-forwarded-for", format!("{claimed},{address}")));
         Ok(Arrival { source, is_tls, ..request })
     }
 
@@ -165,7 +181,7 @@ impl Edge<'_> {
     pub fn visit(&self, visit: &Visit) -> Value {
         match self.follow(visit) {
             Ok(app) => {
-                json!({ "status": self.pages.answer(&app).status, "name": app.name, "headers": app.headers })
+                json!({ "status": self.pages.answer(&app).status, "name": app.name, "server": app.server, "headers": app.headers })
             }
             Err(reply) => {
                 let location =

@@ -96,7 +96,11 @@ fn doctor_reads_a_cloudflare_tokens_status_and_policies() {
         command.env("CLOUDFLARE_BASE_URL", format!("{}/client/v4", project.sandbox.url()));
         command.env("CLOUDFLARE_API_TOKEN", minted("value")).output().unwrap().into()
     };
-    doctor().exits(0).says("active until 2999-01-01").says("zones: DNS").says("do not list Zone Write\n");
+    doctor()
+        .exits(0)
+        .says("active until 2999-01-01")
+        .says("zones: DNS")
+        .says("do not list Zone Settings Write, Zone Write\n");
     project.converge();
     doctor().exits(0).says("can read zones, DNS").says("its policies list DNS Write");
     project.sandbox.control("cloudflare/forbid", json!({ "area": "dns" }));

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::Project;
+use crate::support::census::new_zones;
 
 #[test]
 fn applies_in_two_passes_converges_and_is_destroyed() {
@@ -48,8 +49,5 @@ fn applies_in_two_passes_converges_and_is_destroyed() {
     );
 
     project.destroy();
-    assert_eq!(
-        project.sandbox.census(),
-        ["zone acme.example", "zone harbour.example", "zone initech.example"]
-    );
+    assert_eq!(project.sandbox.census(), new_zones(&["acme.example", "harbour.example", "initech.example"]));
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::census::new_zones;
 use crate::support::{Folder, Project, Sandbox};
 
 const NO_WRITES: [Value; 0] = [];
@@ -48,7 +49,7 @@ fn plans_applies_changes_and_is_destroyed() {
     project.run("destroy platform --yes --allow-data-loss").exits(4).says("while an org remains");
     assert_eq!(project.sandbox.writes(), NO_WRITES);
     project.run("destroy --all --yes --allow-data-loss").exits(0).says("Kept");
-    assert_eq!(project.sandbox.census(), ["zone acme.example", "zone northwind.example"]);
+    assert_eq!(project.sandbox.census(), new_zones(&["acme.example", "northwind.example"]));
 }
 
 #[test]
@@ -131,7 +132,7 @@ fn the_real_clients_run_on_their_url_variables_alone() {
         assert!(sandbox.writes().iter().any(|write| write["provider"] == provider), "no write to {provider}");
     }
     run("destroy --all --yes --allow-data-loss", &tokens).exits(0);
-    assert_eq!(sandbox.census(), ["zone acme.example", "zone northwind.example"]);
+    assert_eq!(sandbox.census(), new_zones(&["acme.example", "northwind.example"]));
 }
 
 #[test]

@@ -99,7 +99,11 @@ pub fn hold_back_deployments(cx: &mut Cx<'_, '_>) {
         let guard = cx.address(&ACCESS_APP, site.place());
         let deployment = site.deployment();
         if let Some(deployment) = deployment.and_then(|it| cx.all.desired.resources.get_mut(&it)) {
-            deployment.edges.after.insert(guard.into());
+            // A custom host has its guard only once its customer has acted, and no rule in the tunnel before.
+            match site.is_custom {
+                true => deployment.outlived_by.push(guard.into()),
+                false => drop(deployment.edges.after.insert(guard.into())),
+            }
         }
     }
 }

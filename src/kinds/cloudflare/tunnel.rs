@@ -1,13 +1,18 @@
-//! The platform's tunnel, and its rule for each host.
+//! The platform's tunnel, one more for each further server, and a tunnel's rule for each host.
 
+use super::{CUSTOM_HOSTNAME, DNS_RECORD};
 use crate::declaration::prelude::*;
-use crate::kinds::expand::{Cx, Site, Target};
-use crate::model::{Address, At, Docs, Expr, Readiness, Releasable, Resource, Secret, Writes, kind};
+use crate::kinds::expand::{Cx, Site, Target, server_label};
+use crate::model::{
+    Address, At, Docs, Expr, Readiness, Releasable, Resource, Secret, Succession, Writes, kind,
+};
 
 records! {
     pub struct Tunnel with span {
         /// Where the connector sends requests, such as `http://coolify-proxy:80`.
         pub origin: Text,
+        /// The server that this tunnel leads to. Each other server gets its own. Default: `coolify.server`.
+        pub server: Option<Located<String>>,
     }
 }
 
@@ -16,7 +21,7 @@ impl Rules for Tunnel {}
 kind! {
     pub const TUNNEL: TunnelKind = "cloudflare.tunnel" {
         docs: Docs {
-            summary: "The platform's tunnel",
+            summary: "The platform's tunnel, or that of a further server",
             example: "northwind",
             permissions: "Cloudflare Tunnel Write",
         },
@@ -64,8 +69,17 @@ kind! {
     }
 }
 
-pub fn tunnel(cx: &Cx<'_, '_>) -> Option<At<TunnelKind>> {
-    declared(cx).map(|_| At::new(&cx.home.name, &TUNNEL, cx.platform.name.as_str()))
+/// Where the connectors that orgform runs send requests.
+const PROXY: &str = "http://coolify-proxy:80";
+
+pub fn tunnel(cx: &Cx<'_, '_>, far_server: Option<&str>) -> Option<At<TunnelKind>> {
+    let server = far_server.map(|name| format!(".{}", server_label(name))).unwrap_or_default();
+    declared(cx).map(|_| At::new(&cx.home.name, &TUNNEL, format!("{}{server}", *cx.platform.name)))
+}
+
+/// The output that holds the token of a further server's tunnel.
+pub fn token_path(server: &str) -> String {
+    format!("tunnel.servers.{}.token", server_label(server))
 }
 
 fn declared<'a>(cx: &Cx<'_, 'a>) -> Option<&'a Tunnel> {
@@ -73,14 +87,18 @@ fn declared<'a>(cx: &Cx<'_, 'a>) -> Option<&'a Tunnel> {
 }
 
 pub fn outputs(cx: &mut Cx<'_, '_>) {
-    if let Some(tunnel) = tunnel(cx).filter(|_| cx.scope.name.is_platform()) {
-        cx.define("tunnel.id", tunnel.id());
-        cx.define("tunnel.token", tunnel.output(TUNNEL.token));
+    let Some(first) = tunnel(cx, None).filter(|_| cx.scope.name.is_platform()) else { return };
+    cx.define("tunnel.id", first.id());
+    cx.define("tunnel.token", first.output(TUNNEL.token));
+    for server in cx.far_servers() {
+        cx.define(token_path(&server), tunnel(cx, Some(&server)).map(|it| it.output(TUNNEL.token)));
     }
 }
 
 pub fn resources(cx: &mut Cx<'_, '_>) {
-    if let Some((tunnel, declared)) = tunnel(cx).zip(declared(cx)).filter(|_| cx.scope.name.is_platform()) {
+    let Some(declared) = declared(cx).filter(|_| cx.scope.name.is_platform()) else { return };
+    for server in [None].into_iter().chain(cx.far_servers().into_iter().map(Some)) {
+        let Some(tunnel) = tunnel(cx, server.as_deref()) else { return };
         let name = tunnel.name.clone();
         cx.add(Resource::new(tunnel, "cloudflare.tunnel", &declared.span).field(TUNNEL.name, name));
     }
@@ -88,20 +106,28 @@ pub fn resources(cx: &mut Cx<'_, '_>) {
 
 /// Adds the site's rule, which waits for the `guards` of its host.
 pub fn add_rule(cx: &mut Cx<'_, '_>, site: &Site<'_>, guards: &[Address]) {
-    let Some(tunnel) = tunnel(cx) else { return };
+    let Some(tunnel) = tunnel(cx, site.far_server()) else { return };
     let rule = Resource::new(cx.address(&INGRESS, site.place()), site.declared(), &site.span)
         .field(INGRESS.tunnel, tunnel.id())
         .field(INGRESS.hostname, site.host.as_str())
         .field(INGRESS.path, site.path.clone())
-        .field(INGRESS.service, origin(cx, site.target))
+        .field(INGRESS.service, origin(cx, site))
         .optional(INGRESS.proof, proof(cx, site));
     // The proof is sent only to an app that has been told to expect it. A container without orgform's labels
     // would be shown the proof, and one with them asks for it as soon as it is deployed.
-    let guarded = site.backend.as_ref().filter(|_| site.is_guarded);
+    let guarded = site.backend.as_ref().filter(|_| site.is_sealed);
     let needs_running = guarded
         .map(|it| Box::new(Readiness { field: it.ready_field, deployment: Some(it.deployment.clone()) }));
     let rule = rule.after(guards.to_vec()).after(guarded.map(|it| it.owner.clone()));
-    cx.add(Resource { needs_running, ..rule.succeeding(site.succession()) });
+    let mut rule = rule.after(cx.connectors(site).filter(|_| site.far_server().is_some()));
+    rule.gates.extend(site.gate.clone().filter(|_| site.is_custom));
+    // A customer may take weeks, which must not hold back the removal of a host that the app can do without.
+    let has_other = cx.sites_of(site.target).iter().any(|other| !other.is_custom);
+    if !site.is_custom || !has_other {
+        let pointer = if site.is_custom { DNS_RECORD.description() } else { CUSTOM_HOSTNAME.description() };
+        rule = rule.succeeding(Succession { also_from: Some(pointer.name), ..site.succession() });
+    }
+    cx.add(Resource { needs_running, create_first: true, ..rule });
 }
 
 /// The `Host` header by which the proxy knows that a request for a guarded site came through the tunnel.
@@ -110,18 +136,20 @@ pub fn add_rule(cx: &mut Cx<'_, '_>, site: &Site<'_>, guards: &[Address]) {
 /// proxy's routers ignore, so the rule can change before the container does. It follows from a
 /// token of the tunnel, whose holder could read it in the rules anyway.
 pub fn proof(cx: &Cx<'_, '_>, site: &Site<'_>) -> Option<Expr> {
-    let tunnel = tunnel(cx).filter(|_| site.is_guarded)?;
+    let tunnel = tunnel(cx, site.far_server()).filter(|_| site.is_sealed)?;
     let secret =
         Expr::Concat(vec![tunnel.output(TUNNEL.proof_seed).into(), format!(" {}", site.place()).into()]);
     Some(Expr::Concat(vec![format!("{}:", site.host).into(), Expr::Digits(Box::new(secret))]))
 }
 
 /// Where the connector sends a site's requests.
-fn origin(cx: &mut Cx<'_, '_>, target: Target<'_>) -> Option<Expr> {
+fn origin(cx: &mut Cx<'_, '_>, site: &Site<'_>) -> Option<Expr> {
+    let target = site.target;
     match target {
         // A Worker answers before the tunnel is asked.
         Target::Redirect(_) => return Some("http_status:404".into()),
         _ if cx.scope.stopped().is_some() => return Some("http_status:503".into()),
+        _ if site.far_server().is_some() => return Some(PROXY.into()),
         _ => {}
     }
     let platform = cx.platform;

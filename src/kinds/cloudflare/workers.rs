@@ -1,11 +1,11 @@
 //! Workers and their routes.
 
-use super::access;
 use super::buckets::named;
+use super::sites::guards;
 use super::zone::{in_zone, own_zone};
 use crate::declaration::Route;
 use crate::declaration::prelude::*;
-use crate::kinds::cloudflare::{BUCKET, IN_ZONE, InZone, KV_NAMESPACE, ZONE, ZoneKind};
+use crate::kinds::cloudflare::{BUCKET, CUSTOM_HOSTNAME, IN_ZONE, InZone, KV_NAMESPACE, ZONE, ZoneKind};
 use crate::kinds::expand::{Consumer, Cx};
 use crate::model::{
     Address, At, Description, Diagnostic, Docs, Each, Resource, Takeover, Writes, kind, sha256_hex, sorted,
@@ -164,9 +164,11 @@ fn route(cx: &mut Cx<'_, '_>, worker: &Resource<WorkerKind>, declared: &Located<
         let mut route = Resource::new(cx.address(&WORKER_ROUTE, &pattern), field, &declared.span)
             .field(WORKER_ROUTE.pattern, pattern.as_str())
             .field(WORKER_ROUTE.script, worker.address.id())
-            .after(access::guards(cx, &host))
+            .after(guards(cx, &host))
             .after([worker.address.clone()]);
-        route.gates.push(zone.output(ZONE.active));
+        let custom =
+            cx.is_custom(&host).then(|| cx.address(&CUSTOM_HOSTNAME, &host).output(CUSTOM_HOSTNAME.active));
+        route.gates.push(custom.unwrap_or_else(|| zone.output(ZONE.active)));
         cx.add(in_zone(route, &zone));
     }
     Some(pattern)

@@ -11,12 +11,16 @@ kind! {
         docs: Docs {
             summary: "The zone of a scope's `domain`",
             example: "acme.example",
-            permissions: "Zone Read; Zone Write on all zones to create one",
+            permissions: "Zone Read; Zone Write and Zone Settings Write on all zones to create one",
         },
         end: End::Kept("a zone that is added again gets other name servers"),
         writes: Writes::UNIQUE,
     }
-    fields { name: String => [Locates], }
+    fields {
+        name: String => [Locates],
+        /// The mode of encryption that a new zone starts with, unless that is `strict`.
+        first_ssl: String => [Uncompared],
+    }
     outputs {
         name_servers: Vec<String>,
         /// It is withheld until the zone's name servers are Cloudflare's.
@@ -44,7 +48,10 @@ pub fn outputs(cx: &mut Cx<'_, '_>) {
 
 pub fn resources(cx: &mut Cx<'_, '_>, zone: &At<ZoneKind>, domain: &Located<Hostname>) {
     if zone.scope == cx.scope.name {
-        cx.add(Resource::new(zone.clone(), "domain", &domain.span).field(ZONE.name, domain.as_str()));
+        // A server that is reached by its address may never get a certificate from behind Cloudflare's redirect.
+        let by_address = cx.platform.cloudflare.iter().any(|it| it.origin_ip.is_some());
+        let zone = Resource::new(zone.clone(), "domain", &domain.span).field(ZONE.name, domain.as_str());
+        cx.add(zone.optional(ZONE.first_ssl, by_address.then_some("full")));
     }
 }
 

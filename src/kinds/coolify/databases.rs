@@ -133,7 +133,7 @@ kind! {
         renews: &[DATABASE.url.name(), DATABASE.password.name()],
         release: &DATABASE,
     }
-    shares NAMED: Named { name => [Locates], }
+    shares NAMED: Named { name => [Locates], besides => [Uncompared, Inert], }
     shares ON_SERVER: OnServer { server => [Replaces], }
     shares IN_PROJECT: InProject { network => [Uncompared], }
     shares LIMITED: Limited {}

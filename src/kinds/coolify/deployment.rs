@@ -1,7 +1,8 @@
 //! What has parts, such as an app with its variables, and the deployment that puts them into effect.
 
 use super::networks;
-use super::placement::{project, server_name};
+use super::placement::project;
+use super::servers::server_name;
 use crate::declaration::{Entry, Located};
 use crate::kinds::coolify::{IN_PROJECT, NAMED, ON_SERVER, Placed, WAY_IN, WayIn};
 use crate::kinds::expand::Cx;

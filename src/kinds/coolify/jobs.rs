@@ -9,7 +9,7 @@ use super::checks::check_image;
 use super::databases::Engine;
 use super::deployment::placed;
 use super::order::predecessors;
-use super::placement::server_name;
+use super::servers::server_name;
 use super::{DEPLOY, apps, stored, variables};
 use crate::declaration::prelude::*;
 use crate::kinds::coolify::{
@@ -135,6 +135,12 @@ impl JobRun {
         let same_data =
             self.databases.is_subset(&other.databases) || other.databases.is_subset(&self.databases);
         same_code && same_data && self.command == other.command
+    }
+
+    pub fn follow(&mut self, database: &str, copy: &str) {
+        if self.databases.remove(database) {
+            self.databases.insert(copy.to_owned());
+        }
     }
 
     pub fn all(notes: &Notes<JobKind>) -> Vec<Self> {

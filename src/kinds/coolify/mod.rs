@@ -3,15 +3,18 @@
 mod apps;
 mod checks;
 mod compose;
+mod connectors;
 mod databases;
 mod deployment;
 mod jobs;
 mod login;
+mod moving;
 mod networks;
 mod order;
 mod placement;
 mod ports;
 mod restore;
+mod servers;
 mod services;
 mod sites;
 mod spelling;
@@ -29,6 +32,7 @@ pub use self::databases::{BACKUP, BackupKind, DATABASE, Database, DatabaseKind};
 pub use self::deployment::{DEPLOYMENT, DeploymentKind, Parent, deployment_of};
 pub use self::jobs::{JOB, Job, JobKind, JobRun};
 pub use self::login::{LOGIN, LoginKind, separate_logins};
+pub use self::moving::{MOVE, MoveKind, OLD_COPY, OldCopyKind};
 pub use self::networks::{NETWORK, Network, NetworkKind};
 pub use self::placement::{
     IN_PROJECT, InProject, LIMITED, Limited, Limits, NAMED, Named, ON_SERVER, OnServer, PROJECT, Placed,
@@ -36,6 +40,7 @@ pub use self::placement::{
 };
 pub use self::ports::Published;
 pub use self::restore::{RESTORE, RestoreKind, is_over};
+pub use self::servers::{PLACEMENT, PlacementKind, Pool, tunnel_server};
 pub use self::services::{
     COMPOSE, COMPOSE_WITH_FILES, SCOPE_NETWORK, SERVICE, Service, ServiceKind, USUAL_PROXY_PORTS,
 };
@@ -49,6 +54,7 @@ use crate::model::Description;
 
 pub const ALL: &[&Description] = &[
     PROXY.description(),
+    PLACEMENT.description(),
     PROJECT.description(),
     NETWORK.description(),
     APP.description(),
@@ -64,6 +70,8 @@ pub const ALL: &[&Description] = &[
     SERVICE.description(),
     DEPLOYMENT.description(),
     VERIFY.description(),
+    MOVE.description(),
+    OLD_COPY.description(),
 ];
 
 /// The permissions that most kinds need.
@@ -76,6 +84,8 @@ records! {
         pub url: Located<BaseUrl>,
         /// The name of the default server. Optional where there is only one.
         pub server: Option<Located<String>>,
+        /// Groups of servers, over which the orgs that name one as their `pool` are spread.
+        pub pools: BTreeMap<String, Entry<Pool>> where Name,
     }
 }
 
@@ -91,7 +101,10 @@ pub fn outputs(cx: &mut Cx<'_, '_>) {
 
 pub fn resources(cx: &mut Cx<'_, '_>) {
     let scope = cx.scope;
-    way_in::proxy(cx);
+    way_in::proxies(cx);
+    connectors::resources(cx);
+    servers::resources(cx);
+    moving::check(cx);
     networks::check(cx);
     scope.apps.iter().for_each(|(key, app)| apps::resources(cx, key, app));
     scope.jobs.iter().for_each(|(key, job)| jobs::resources(cx, key, job));

@@ -1,9 +1,9 @@
 //! The Docker network that an org has on each server.
 
 use super::DEPLOY;
-use super::placement::server_name;
+use super::servers::server_name;
 use crate::declaration::prelude::*;
-use crate::kinds::coolify::{IN_PROJECT, InProject, NAMED, Named, ON_SERVER, OnServer, Placed};
+use crate::kinds::coolify::{IN_PROJECT, InProject, NAMED, Named, ON_SERVER, OnServer, PLACEMENT, Placed};
 use crate::kinds::expand::Cx;
 use crate::model::{Address, Docs, Expr, Resource, kind};
 
@@ -61,7 +61,8 @@ pub fn join<K: Placed>(
         .field(ON_SERVER.server, server)
         .field(NETWORK.shared, (!cx.scope.has_own_network()).then_some(true))
         .field(NETWORK.members, Vec::<Expr>::new())
-        .after([project.clone()]);
+        .after([project.clone()])
+        .after(cx.scope.pool.as_ref().map(|_| cx.address(&PLACEMENT, "server")));
     let adoptee = cx.scope.adopt.get(&member.address.local()).map(|id| id.as_str());
     let network = cx.all.desired.resources.entry(address.clone().into()).or_insert(network.untyped());
     if let Some(Expr::List(members)) = network.fields.get_mut(NETWORK.members.name()) {

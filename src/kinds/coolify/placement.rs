@@ -1,6 +1,7 @@
 //! Where apps, databases and services go: their project, their server and their limits.
 
 use super::WRITE;
+use super::servers::server_name;
 use crate::declaration::prelude::*;
 use crate::kinds::expand::{Cx, Reach};
 use crate::kinds::registry;
@@ -19,7 +20,11 @@ impl Rules for Limits {}
 
 group! {
     pub const NAMED: Named;
-    fields { name: String, }
+    fields {
+        name: String,
+        /// The ids of its copies on other servers, which bear the same name and mark during a move.
+        besides: Vec<String>,
+    }
 }
 
 group! {
@@ -82,11 +87,6 @@ pub fn look_up<K>(cx: &mut Cx<'_, '_>, user: &mut Resource<K>, image: &Expr) -> 
     user.gates.extend(pin.refs().into_iter().cloned());
     cx.add(lookup);
     Some(pin)
-}
-
-/// `None` is the only server that Coolify has.
-pub fn server_name(cx: &Cx<'_, '_>, own: Option<&Located<String>>) -> Option<String> {
-    own.or_else(|| cx.platform.coolify.as_ref()?.server.as_ref()).map(|name| name.value.clone())
 }
 
 pub fn reach(cx: &Cx<'_, '_>, server: Option<&Located<String>>) -> Reach {

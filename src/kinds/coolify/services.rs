@@ -6,7 +6,7 @@ use super::checks::around_access;
 use super::compose::{self, Compose};
 use super::deployment::placed;
 use super::order::predecessors;
-use super::placement::server_name;
+use super::servers::server_name;
 use super::stores::Stores;
 use super::way_in::{self, domains};
 use super::{WRITE, variables};
@@ -105,7 +105,7 @@ kind! {
         takeover: Takeover::Succeeds,
         writes: Writes { deletes_later: true, ..Writes::DUPLICATING },
     }
-    shares NAMED: Named { name => [Locates, Inert], }
+    shares NAMED: Named { name => [Locates, Inert], besides => [Uncompared, Inert], }
     shares ON_SERVER: OnServer { server => [Replaces, Inert], }
     shares IN_PROJECT: InProject { project => [Inert], network => [Uncompared, Inert], }
     shares WAY_IN: WayIn {}
@@ -146,9 +146,7 @@ pub const SCOPE_NETWORK: &str = "orgform-network-of-the-scope";
 
 pub fn outputs(cx: &mut Cx<'_, '_>, key: &str, service: &Service) {
     for container in service.hosts.keys() {
-        if let Some(site) = cx.sites_of(Target::Service { key, container }).first() {
-            cx.define(format!("services.{key}.{container}.url"), site.url());
-        }
+        cx.define_urls(&format!("services.{key}.{container}"), Target::Service { key, container });
     }
 }
 
@@ -159,11 +157,11 @@ pub fn resources<'a>(cx: &mut Cx<'_, 'a>, key: &'a str, service: &'a Entry<Servi
     let mut url = None;
     for (container, served) in &service.hosts {
         let target = Target::Service { key, container };
-        url = url.or_else(|| cx.sites_of(target).first().map(Site::url));
+        url = url.or_else(|| cx.named_sites(target).first().map(Site::url));
         let sites = cx.served_sites(target);
         let port = served.port.as_ref().map(|port| port.value);
-        resource = resource.field(SERVICE.hosts.at(container), domains(cx, &sites, port, server));
-        resource = way_in::fields(cx, resource, &sites);
+        resource = resource.field(SERVICE.hosts.at(container), domains(&sites, port));
+        resource = way_in::fields(cx, resource, &sites, container, port);
     }
     if let Some(compose) = &service.compose {
         resource = compose::fields(cx, resource, service, compose);

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::connectors;
 use super::deployment::deployment_of;
+use super::servers::far_server;
+use super::way_in::has_tunnel;
 use crate::declaration::{Host, HostName, Located, Reference, Text};
 use crate::kinds::coolify::{APP, SERVICE, WAY_IN};
 use crate::kinds::expand::{Backend, Cx, Site, Target};
@@ -10,13 +13,20 @@ use crate::model::Address;
 
 pub fn sites(cx: &mut Cx<'_, '_>) {
     let scope = cx.scope;
+    // A pool's servers are ready before any org is on them, so that onboarding needs no apply of the platform.
+    let pools =
+        cx.platform.coolify.iter().filter(|_| scope.name.is_platform()).flat_map(|it| it.pools.values());
+    for server in pools.flat_map(|pool| &pool.servers) {
+        far_server(cx, Some(server)).iter().for_each(|server| connectors::need(cx, server));
+    }
     for (key, app) in &scope.apps {
-        let backend = backend(cx, cx.address(&APP, key).into(), "apps", &app.env);
+        let backend = backend(cx, cx.address(&APP, key).into(), "apps", &app.env, app.server.as_ref());
         claim(cx, &app.hosts, Target::App(key), &backend, app.access.is_some());
         app.redirect_from.iter().for_each(|host| claim_earlier(cx, key, host));
     }
     for (key, service) in &scope.services {
-        let backend = backend(cx, cx.address(&SERVICE, key).into(), "services", &service.env);
+        let owner = cx.address(&SERVICE, key).into();
+        let backend = backend(cx, owner, "services", &service.env, service.server.as_ref());
         for (container, served) in &service.hosts {
             claim(cx, &served.hosts, Target::Service { key, container }, &backend, service.access.is_some());
         }
@@ -24,13 +34,19 @@ pub fn sites(cx: &mut Cx<'_, '_>) {
 }
 
 /// Whatever the platform runs with the tunnel's token is a connector of that tunnel.
-fn backend(cx: &mut Cx<'_, '_>, owner: Address, section: &str, env: &BTreeMap<String, Text>) -> Backend {
+fn backend(
+    cx: &mut Cx<'_, '_>,
+    owner: Address,
+    section: &str,
+    env: &BTreeMap<String, Text>,
+    server: Option<&Located<String>>,
+) -> Backend {
     let deployment = deployment_of(&owner.scope, section, &owner.name);
     let is_token = |used: &Reference| used.path.ends_with(&["tunnel".to_owned(), "token".to_owned()]);
     if owner.scope.is_platform() && env.values().flat_map(Text::references).any(is_token) {
-        cx.all.connectors.push(deployment.clone());
+        cx.all.connectors.entry(None).or_default().push(deployment.clone());
     }
-    Backend { owner, deployment, ready_field: WAY_IN.behind.name() }
+    Backend { owner, deployment, ready_field: WAY_IN.behind.name(), far_server: far_server(cx, server) }
 }
 
 fn claim<'a>(
@@ -41,15 +57,24 @@ fn claim<'a>(
     is_guarded: bool,
 ) {
     for host in hosts {
-        if let Some(name) = cx.full_name(&host.name, &host.span) {
-            let site = Site::new(&cx.scope.name, name, target, &host.span);
-            cx.claim_site(Site {
-                path: host.path.clone(),
-                backend: Some(backend.clone()),
-                is_guarded,
-                ..site
-            });
+        let Some(name) = cx.full_name(&host.name, &host.span) else { continue };
+        let site = Site::new(&cx.scope.name, name, target, &host.span);
+        if site.is_wildcard() && !has_tunnel(cx) {
+            let hint = "use `cloudflare.tunnel`, or list each host";
+            cx.error(&host.span, "without a tunnel, the server has no certificate for a wildcard", hint);
+        } else if site.is_wildcard() && is_guarded {
+            let message = "a request for a wildcard host could go straight to the server, past Access";
+            cx.error(&host.span, message, "list each host, or remove `access`");
         }
+        backend.far_server.iter().for_each(|server| connectors::need(cx, server));
+        let is_sealed = !site.is_wildcard() && (is_guarded || !cx.scope.firewall.is_empty());
+        cx.claim_site(Site {
+            path: host.path.clone(),
+            backend: Some(backend.clone()),
+            is_guarded,
+            is_sealed,
+            ..site
+        });
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Inputs<'a> {
     pub departed: &'a BTreeSet<Address>,
     /// Orgs that do not exist and are not being applied, which `${orgs.*}` leaves out.
     pub absent: &'a BTreeSet<ScopeName>,
+    /// The server of each org in a pool, where state or a plan has chosen one.
+    pub placements: &'a BTreeMap<ScopeName, String>,
 }
 
 pub struct Expanded {
@@ -55,8 +57,8 @@ pub struct Expansion<'a> {
     pub reads_exports: bool,
     /// The scopes by their `domain`.
     pub domains: HashMap<&'a str, &'a Scope>,
-    /// The deployments that run the tunnel.
-    pub connectors: Vec<Address>,
+    /// The deployments that run each tunnel, by [`super::Backend::far_server`].
+    pub connectors: BTreeMap<Option<String>, Vec<Address>>,
     pub vocabulary: Vocabulary,
     shared: HashMap<TypeId, Box<dyn Any>>,
     /// The weight of all that references have copied.
@@ -85,7 +87,7 @@ impl<'a> Expansion<'a> {
                 .values()
                 .filter_map(|it| Some((it.domain.as_ref()?.as_str(), it)))
                 .collect(),
-            connectors: Vec::new(),
+            connectors: BTreeMap::new(),
             vocabulary,
             shared: HashMap::new(),
             copied: 0,
@@ -142,6 +144,11 @@ impl<'a> Cx<'_, 'a> {
 
     pub fn address<K: KindDef>(&self, kind: &K, name: impl Into<String>) -> At<K> {
         At::new(&self.scope.name, kind, name)
+    }
+
+    /// The servers that have a tunnel of their own.
+    pub fn far_servers(&self) -> Vec<String> {
+        self.all.connectors.keys().flatten().cloned().collect()
     }
 
     /// The resource of a keyed entry such as `apps.web`, with its rename.

@@ -47,6 +47,7 @@ fn follow_references(resource: &mut Resource) {
         let set = if locates { &mut edges.after } else { &mut edges.uses };
         set.extend(expr.refs().into_iter().map(|reference| reference.address.clone()));
     }
+    edges.uses.extend(resource.outlived_by.iter().cloned());
     edges.after.retain(|address| edges.parent.as_ref() != Some(address));
     edges.uses.retain(|address| !edges.after.contains(address) && edges.parent.as_ref() != Some(address));
 }

@@ -1,6 +1,7 @@
 //! Public hosts: their full names, who may claim them, and what must exist before they answer.
 
 use super::context::Cx;
+use super::output::URLS;
 use super::site::{Site, Target, is_within};
 use crate::declaration::HostName;
 use crate::kinds::Scope;
@@ -21,6 +22,7 @@ impl<'a> Cx<'_, 'a> {
             return self.error(span, message, "choose another host");
         }
         if self.claim_for_scope("host", host, span) && self.claim("host and path", &site.place(), span) {
+            let site = Site { is_custom: self.is_custom(host), ..site };
             self.all.sites.entry(self.scope.name.clone()).or_default().push(site);
         }
     }
@@ -33,6 +35,24 @@ impl<'a> Cx<'_, 'a> {
     /// The current scope's sites that lead to `target`, in the order declared.
     pub fn sites_of(&self, target: Target<'_>) -> Vec<Site<'a>> {
         self.sites().into_iter().filter(|site| site.target == target).collect()
+    }
+
+    /// Those of them that have a URL, which a wildcard has not.
+    pub fn named_sites(&self, target: Target<'_>) -> Vec<Site<'a>> {
+        self.sites_of(target).into_iter().filter(|site| !site.is_wildcard()).collect()
+    }
+
+    /// Lets references name the first of the target's URLs, and all of them.
+    pub fn define_urls(&mut self, owner: &str, target: Target<'_>) {
+        let urls = Vec::from_iter(self.named_sites(target).iter().map(Site::url));
+        if let Some(first) = urls.first() {
+            self.define(format!("{owner}.url"), first.as_str());
+            self.define(format!("{owner}.{URLS}"), urls);
+        }
+    }
+
+    pub fn is_custom(&self, host: &str) -> bool {
+        self.scope.custom_hosts.iter().any(|custom| custom.as_str() == host)
     }
 
     /// An archived org keeps its claim to its sites, and serves none of them.
@@ -63,8 +83,14 @@ impl<'a> Cx<'_, 'a> {
 
     /// All that a request for `site` passes through.
     pub fn serving(&self, site: &Site<'_>) -> Vec<Address> {
-        let connectors = self.all.connectors.iter().filter(|_| site.zone.is_some());
-        site.routing.iter().cloned().chain(site.deployment()).chain(connectors.cloned()).collect()
+        let connectors = self.connectors(site).filter(|_| site.zone.is_some());
+        site.routing.iter().cloned().chain(site.deployment()).chain(connectors).collect()
+    }
+
+    /// The deployments that run the site's tunnel.
+    pub fn connectors(&self, site: &Site<'_>) -> impl Iterator<Item = Address> + use<> {
+        let server = site.far_server().map(str::to_owned);
+        self.all.connectors.get(&server).cloned().into_iter().flatten()
     }
 
     /// The full name of a declared host, or `None` after reporting why the scope cannot have it.
@@ -75,6 +101,18 @@ impl<'a> Cx<'_, 'a> {
         }
         let slug = self.scope.label();
         let (message, hint) = match (name, own, shared) {
+            (HostName::Full(full), ..) if self.is_custom(full) => return Some(full.clone()),
+            (HostName::Wildcard(above), Some(own), _) if !self.scope.name.is_platform() => {
+                let above = self.full_name(above, span)?;
+                if is_within(&above, own) {
+                    return Some(format!("*.{above}"));
+                }
+                ("a custom host cannot be a wildcard".to_owned(), "list each host".to_owned())
+            }
+            (HostName::Wildcard(_), ..) => (
+                "a wildcard works only in an org's own `domain`".to_owned(),
+                "list each host, or give the org a `domain`".to_owned(),
+            ),
             (HostName::Apex, ..) if self.scope.host.is_some() => return self.scope.host.clone(),
             (HostName::Label(label), Some(own), _) => return Some(format!("{label}.{}", **own)),
             (HostName::Label(label), None, Some(shared)) if slug.len() + label.len() < 63 => {
@@ -92,11 +130,13 @@ impl<'a> Cx<'_, 'a> {
             }
             (HostName::Full(full), Some(own), _) => (
                 format!("`{full}` is outside the domain `{}`", **own),
-                "use `@`, one label, or a name inside it".to_owned(),
+                "use `@`, one label or a name inside it; a customer's host also goes in `custom_hosts`"
+                    .to_owned(),
             ),
             (HostName::Full(full), None, Some(_)) => (
                 format!("`{full}` is not a host that `{}` can have", self.scope.name),
-                "use `@` or one label, or give the org a `domain` that holds it".to_owned(),
+                "use `@` or one label, list it in `custom_hosts`, or give the org a `domain` that holds it"
+                    .to_owned(),
             ),
             (_, None, None) | (HostName::Apex, ..) => {
                 ("this host needs a domain".to_owned(), "set `domain` here or in platform.yaml".to_owned())

@@ -10,4 +10,4 @@ mod site;
 pub use self::context::{Cx, Expanded, Expansion, Inputs, Resolver, Vocabulary};
 pub use self::output::{Consumer, Reach};
 pub use self::references::{compose, reported};
-pub use self::site::{Backend, Site, Target};
+pub use self::site::{Backend, Site, Target, is_within, server_label};

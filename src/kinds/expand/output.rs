@@ -3,6 +3,9 @@
 use crate::declaration::Entry;
 use crate::model::Expr;
 
+/// The output that lists all the URLs of an app or a container.
+pub const URLS: &str = "urls";
+
 /// Something that a reference can name.
 #[derive(Debug, Clone)]
 pub struct Output {

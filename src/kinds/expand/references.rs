@@ -1,7 +1,7 @@
 //! Turns `${…}` into expressions, and keeps secrets out of the places where they would show.
 
 use super::context::Cx;
-use super::output::{Consumer, Output, Reach};
+use super::output::{Consumer, Output, Reach, URLS};
 use crate::declaration::{Part, Reference, Text, limits};
 use crate::kinds::Scope;
 use crate::model::{Block, Diagnostic, Expr, Ref, Span, Value, did_you_mean};
@@ -40,8 +40,37 @@ impl Cx<'_, '_> {
         self.with_one_scheme(text, expr)
     }
 
+    /// An item of a list, once for each URL where it uses `${….urls}`.
+    pub fn plain_texts(&mut self, text: &Text) -> Vec<Expr> {
+        let Some((place, urls)) = self.fanning(text) else { return vec![self.plain_text(text, None)] };
+        let with = |url: Expr| {
+            let mut parts = text.parts.clone();
+            parts[place] = Part::Literal(url.constant().map(|url| url.expose_text()).unwrap_or_default());
+            self.plain_text(&Text { parts, span: text.span.clone() }, None)
+        };
+        urls.into_iter().map(with).collect()
+    }
+
+    /// The first part of the text that stands for several URLs, with those.
+    fn fanning(&self, text: &Text) -> Option<(usize, Vec<Expr>)> {
+        text.parts.iter().enumerate().find_map(|(place, part)| match part {
+            Part::Reference(reference) if reference.path.last()? == URLS => {
+                match &self.output(reference)?.expr {
+                    Expr::List(urls) => Some((place, urls.clone())),
+                    _ => None,
+                }
+            }
+            _ => None,
+        })
+    }
+
     /// Reports a scheme before a URL that has its own, as in `https://${apps.web.url}`.
     fn with_one_scheme(&mut self, text: &Text, expr: Expr) -> Expr {
+        if text.parts.len() > 1 && self.fanning(text).is_some() {
+            let hint =
+                "use `url`; or use `urls` alone for a JSON list, or once in an item of `redirect_uris`";
+            self.error(&text.span, "`urls` is several URLs, and only one fits here", hint);
+        }
         if !text.outline().contains("://") {
             return expr;
         }

@@ -145,7 +145,7 @@ dns:
   - { name: a, type: MX, content: mx.example, tag: issue }
   - { name: _s._tcp, type: SRV, content: s.example, priority: 1 }
   - { name: a, type: TXT, content: t, proxied: true }
-  - { name: a b, type: PTR, content: t, ttl: 5 }",
+  - { name: a b, type: HINFO, content: t, ttl: 5 }",
     )
     .with("orgs/out.yaml", "domain: out.example\ndns: [{ name: a.other.example., type: TXT, content: t }]");
     assert_snapshot!(summary(&folder));

@@ -140,6 +140,6 @@ impl Tenant<'_, '_, '_> {
     }
 
     fn uris(&mut self, uris: &[Text]) -> Option<Vec<Expr>> {
-        list(uris.iter().map(|uri| self.cx.plain_text(uri, None)))
+        list(uris.iter().flat_map(|uri| self.cx.plain_texts(uri)))
     }
 }

@@ -21,6 +21,7 @@ const QUOTAS: [Quota; 2] = [
     Quota { requests: 1200, window: Duration::from_secs(300) },
     Quota { requests: 200, window: Duration::from_secs(1) },
 ];
+const CERTIFICATES: Quota = Quota { requests: 15, window: Duration::from_secs(60) };
 /// The largest page that every list but that of DNS records is known to accept.
 pub const PAGE: usize = 50;
 /// More than any account needs, so a list that goes on beyond it never ends.
@@ -34,6 +35,7 @@ pub struct Client {
     pub account: String,
     pub zones: KnownZones,
     pub new_zones: Limiter,
+    pub new_certificates: Limiter,
 }
 
 impl Client {
@@ -52,6 +54,9 @@ impl Client {
             headers: http::secret_headers([("authorization", format!("Bearer {token}").as_str())])?,
             account,
             zones: KnownZones::default(),
+            new_certificates: Limiter::new(Vec::from_iter(
+                settings.network.has_quotas().then_some(CERTIFICATES),
+            )),
             new_zones: Limiter::new(Vec::from_iter(settings.network.has_quotas().then_some(zone::NEW_ZONES))),
         })
     }
@@ -73,6 +78,15 @@ impl Client {
     {
         let fetch = async { self.list(&self.path(list), PAGE).await.map(Index::new) };
         memo.once(format!("cloudflare {list}"), fetch).await
+    }
+
+    /// Waits until the limit on some kind of create allows one more.
+    pub async fn admit<K: Owner>(&self, limiter: &Limiter, write: &Write<K>) -> Result<(), Error> {
+        tokio::select! {
+            biased;
+            () = limiter.admit("Cloudflare") => Ok(()),
+            () = write.journal.interrupted() => Err(Error::interrupted().with_fault(Fault::Unsent)),
+        }
     }
 
     pub async fn send(

@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use crate::kinds::cloudflare::rdata;
+
 /// The most bytes that one string of a TXT record holds.
 const LONGEST_STRING: usize = 255;
 
@@ -10,6 +12,9 @@ pub fn same(kind: &str, one: &str, other: &str) -> bool {
     match kind {
         _ if one == other => true,
         "TXT" => text(one) == text(other),
+        _ if rdata::is_compound(kind) => {
+            rdata::data(kind, one).is_some_and(|one| Some(one) == rdata::data(kind, other))
+        }
         _ => spelt(kind, one) == spelt(kind, other),
     }
 }
@@ -22,7 +27,7 @@ pub fn spelt(kind: &str, content: &str) -> String {
         }
         "TXT" => quoted(&text(content)),
         "CAA" => readable("TXT", content),
-        _ if content == "." => content.to_owned(),
+        _ if content == "." || rdata::is_compound(kind) => content.to_owned(),
         _ => {
             let name = content.trim().trim_end_matches('.');
             idna::domain_to_ascii(name).unwrap_or_else(|_| name.to_owned())
@@ -34,7 +39,7 @@ pub fn spelt(kind: &str, content: &str) -> String {
 pub fn readable(kind: &str, content: &str) -> String {
     match kind {
         "TXT" => String::from_utf8_lossy(&text(content)).into_owned(),
-        _ => content.to_owned(),
+        _ => rdata::normal(kind, content).unwrap_or_else(|| content.to_owned()),
     }
 }
 

@@ -8,11 +8,13 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::client::{Client, PAGE};
-use super::rate_limit::PHASE;
+use super::rulesets::Phase;
+use super::{firewall_rule, rate_limit, redirect};
 use crate::http::escape;
 use crate::kinds::cloudflare::{
-    ACCESS_APP, ACCESS_POLICY, BUCKET, BUCKET_TOKEN, DNS_RECORD, IN_ZONE, INGRESS, KV_NAMESPACE, RATE_LIMIT,
-    TUNNEL, WORKER, WORKER_ROUTE, ZONE,
+    ACCESS_APP, ACCESS_POLICY, BUCKET, BUCKET_TOKEN, CUSTOM_HOSTNAME, DNS_RECORD, FALLBACK_ORIGIN,
+    FIREWALL_RULE, IN_ZONE, INGRESS, KV_NAMESPACE, RATE_LIMIT, REDIRECT, SHARED_RULE, TUNNEL, WORKER,
+    WORKER_ROUTE, ZONE, ZONE_SETTING,
 };
 use crate::model::{Check, Description, Error, Field, Owner, Resource};
 use crate::redact::excerpt;
@@ -28,13 +30,17 @@ enum Read {
     Account(&'static str),
     Zone(&'static str),
     /// A zone has no ruleset before its first rule, so an absent one counts as read.
-    Ruleset,
+    Ruleset(&'static str),
 }
 
 #[rustfmt::skip]
-const PRODUCTS: [Product; 9] = [
+const PRODUCTS: [Product; 13] = [
     Product { name: "DNS", kinds: &[DNS_RECORD.description()], read: Read::Zone("dns_records?per_page=5") },
-    Product { name: "rate limits", kinds: &[RATE_LIMIT.description()], read: Read::Ruleset },
+    Product { name: "rate limits", kinds: &[RATE_LIMIT.description()], read: Read::Ruleset(rate_limit::RateLimits::NAME) },
+    Product { name: "firewall rules", kinds: &[FIREWALL_RULE.description(), SHARED_RULE.description()], read: Read::Ruleset(firewall_rule::Firewall::NAME) },
+    Product { name: "redirects", kinds: &[REDIRECT.description()], read: Read::Ruleset(redirect::Redirects::NAME) },
+    Product { name: "zone settings", kinds: &[ZONE_SETTING.description()], read: Read::Zone("settings/ssl") },
+    Product { name: "custom hostnames", kinds: &[CUSTOM_HOSTNAME.description(), FALLBACK_ORIGIN.description()], read: Read::Zone("custom_hostnames?per_page=5") },
     Product { name: "Worker routes", kinds: &[WORKER_ROUTE.description()], read: Read::Zone("workers/routes") },
     Product { name: "tunnels", kinds: &[TUNNEL.description(), INGRESS.description()], read: Read::Account("cfd_tunnel") },
     Product { name: "Access", kinds: &[ACCESS_APP.description(), ACCESS_POLICY.description()], read: Read::Account("access/apps") },
@@ -93,7 +99,9 @@ pub async fn examine(client: &Client, resources: &[&Resource]) -> Result<Vec<Che
     let mut needed: BTreeSet<&str> = permissions.flat_map(|all| all.split(", ")).collect();
     let declared = resources.iter().filter(|resource| resource.address.kind.is(&ZONE));
     let is_new = |name: String| zones.iter().all(|zone| zone.name != name);
-    needed.extend(declared.filter_map(|zone| constant(zone, ZONE.name)).any(is_new).then_some("Zone Write"));
+    if declared.filter_map(|zone| constant(zone, ZONE.name)).any(is_new) {
+        needed.extend(["Zone Write", ZONE_SETTING.docs.permissions]);
+    }
     if !needed.is_empty() {
         checks.push(writes(&needed, granted(client, &own_path).await.ok()));
     }
@@ -181,10 +189,10 @@ impl Product {
         let path = match self.read {
             Read::Account(rest) => client.path(rest),
             Read::Zone(rest) => in_zone(rest)?,
-            Read::Ruleset => in_zone(&format!("rulesets/phases/{PHASE}/entrypoint"))?,
+            Read::Ruleset(phase) => in_zone(&format!("rulesets/phases/{phase}/entrypoint"))?,
         };
         Some(client.get(&path).await.and_then(|reply| match self.read {
-            Read::Ruleset => reply.found::<Json>(&[]).map(drop),
+            Read::Ruleset(_) => reply.found::<Json>(&[]).map(drop),
             _ => reply.result::<Json>().map(drop),
         }))
     }

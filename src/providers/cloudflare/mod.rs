@@ -6,19 +6,27 @@ mod bucket;
 mod bucket_token;
 mod certificates;
 mod client;
+mod custom_hostname;
+mod dns_batch;
 mod dns_content;
 mod dns_record;
 mod dns_vacant;
 mod doctor;
+mod fallback_origin;
+mod firewall_rule;
 pub(super) mod import;
 mod ingress;
 mod kv_namespace;
 mod rate_limit;
+mod redirect;
 mod reply;
+mod rulesets;
+mod shared_rule;
 mod tunnel;
 mod worker;
 mod worker_route;
 mod zone;
+mod zone_setting;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -39,7 +47,13 @@ pub fn drivers(client: Arc<Client>) -> Vec<Box<dyn Driver>> {
         Box::new(ingress::Rules(client.clone())),
         Box::new(access_policy::Policies(client.clone())),
         Box::new(access_app::Apps(client.clone())),
-        Box::new(rate_limit::RateLimits(client.clone())),
+        Box::new(zone_setting::ZoneSettings(client.clone())),
+        Box::new(fallback_origin::FallbackOrigins(client.clone())),
+        Box::new(custom_hostname::Hostnames(client.clone())),
+        Box::new(rulesets::OwnRules(client.clone(), rate_limit::RateLimits)),
+        Box::new(rulesets::OwnRules(client.clone(), firewall_rule::Firewall)),
+        Box::new(rulesets::OwnRules(client.clone(), redirect::Redirects)),
+        Box::new(shared_rule::SharedRules(client.clone())),
         Box::new(worker::Workers(client.clone())),
         Box::new(worker_route::Routes(client.clone())),
         Box::new(kv_namespace::Namespaces(client.clone())),

@@ -6,8 +6,8 @@ use serde_json::value::RawValue;
 
 use crate::http::Response;
 use crate::kinds::cloudflare::{
-    ACCESS_APP, BUCKET, BUCKET_TOKEN, DNS_RECORD, KV_NAMESPACE, RATE_LIMIT, TUNNEL, WORKER, WORKER_ROUTE,
-    ZONE,
+    ACCESS_APP, BUCKET, BUCKET_TOKEN, CUSTOM_HOSTNAME, DNS_RECORD, KV_NAMESPACE, RATE_LIMIT, REDIRECT,
+    TUNNEL, WORKER, WORKER_ROUTE, ZONE,
 };
 use crate::model::{Description, Error, Fault};
 use crate::providers::fault_of;
@@ -156,7 +156,9 @@ impl Reply {
     fn permissions(&self) -> &'static str {
         let routes: [(_, &Description); _] = [
             ("/dns_records", &DNS_RECORD),
+            ("/http_request_dynamic_redirect/", &REDIRECT),
             ("/rulesets", &RATE_LIMIT),
+            ("/custom_hostnames", &CUSTOM_HOSTNAME),
             ("/workers/routes", &WORKER_ROUTE),
             ("/workers/", &WORKER),
             ("/cfd_tunnel", &TUNNEL),

@@ -110,11 +110,7 @@ impl Tunnels {
             let reply = self.0.delete(&path(&self.0, id, "")).await?;
             if reply.has(&[CONNECTED]) { Ok(None) } else { reply.deleted(&[]).map(Some) }
         };
-        if attempt().await?.is_some() {
-            return Ok(());
-        }
         // Cloudflare goes on counting the connections of a stopped connector until they are cleaned up.
-        write.journal.note("waiting for the tunnel's connectors to go");
         self.0.delete(&path(&self.0, id, "/connections")).await?.deleted(&[])?;
         write.wait_up_to("the tunnel's connectors to go", PATIENCE, attempt).await?.ok_or_else(|| {
             let hint = "stop every cloudflared that runs it, then run the command again";

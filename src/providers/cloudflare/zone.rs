@@ -15,12 +15,13 @@ use super::client::{Client, PAGE};
 use crate::http::{Quota, escape};
 use crate::kinds::cloudflare::{IN_ZONE, InZone, ZONE, ZoneKind};
 use crate::model::{
-    Block, Claim, Error, Fault, Has, Memo, Notes, Object, Observation, Op, Outputs, Owner, Probe, Record,
-    RemoteId, Room, Single, Values, Write, Written,
+    Block, Claim, Error, Has, Memo, Notes, Object, Observation, Op, Outputs, Owner, Probe, Record, RemoteId,
+    Room, Single, Values, Write, Written,
 };
 
 pub const NEW_ZONES: Quota = Quota { requests: 25, window: Duration::from_secs(10 * 60) };
 const EXISTS: u64 = 1061;
+const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, PartialOrd)]
 pub enum Plan {
@@ -35,7 +36,7 @@ pub enum Plan {
 #[derive(Deserialize)]
 pub struct Zone {
     id: String,
-    name: String,
+    pub name: String,
     status: String,
     name_servers: Option<Vec<String>>,
     plan: Option<Subscription>,
@@ -135,6 +136,12 @@ pub fn recorded_id<'a, K: Owner + Has<InZone>>(
 pub struct KnownZones(Mutex<HashMap<String, Arc<Zone>>>);
 
 impl KnownZones {
+    /// The nearest zone that holds the host.
+    pub fn holding(&self, host: &str) -> Option<Arc<Zone>> {
+        std::iter::successors(Some(host), |name| Some(name.split_once('.')?.1))
+            .find_map(|name| self.get(name))
+    }
+
     pub fn get(&self, name: &str) -> Option<Arc<Zone>> {
         self.0.lock().get(name).cloned()
     }
@@ -239,12 +246,14 @@ impl Single for Zones {
     }
 
     async fn write(&self, write: &Write<ZoneKind>) -> Result<Written<ZoneKind>, Error> {
-        let Op::Create = write.op else { return Ok(Written::default()) };
-        tokio::select! {
-            biased;
-            () = self.0.new_zones.admit("Cloudflare") => {}
-            () = write.journal.interrupted() => return Err(Error::interrupted().with_fault(Fault::Unsent)),
+        match &write.op {
+            Op::Create => {}
+            Op::Update(update) if update.resumed => {
+                return self.make_safe(write, update.live.id.as_str()).await.map(|()| Written::default());
+            }
+            _ => return Ok(Written::default()),
         }
+        self.0.admit(&self.0.new_zones, write).await?;
         let body =
             json!({"name": write.fields.need(ZONE.name)?, "account": {"id": self.0.account}, "type": "full"});
         let zone = self.0.post("/zones", &body).await?.created(&[EXISTS])?;
@@ -252,12 +261,28 @@ impl Single for Zones {
         if let Some(block) = zone.inactive() {
             write.journal.note(&block.reason);
         }
+        write.checkpoint(Written::id(&zone.id)).await?;
+        self.make_safe(write, &zone.id).await?;
         let Object { id, outputs, withheld, .. } = zone.object();
         Ok(Written { id: Some(id), outputs, withheld, ..Written::default() })
     }
 }
 
 impl Zones {
+    /// Cloudflare's own defaults allow plain HTTP, old TLS and an origin that proves nothing.
+    async fn make_safe(&self, write: &Write<ZoneKind>, id: &str) -> Result<(), Error> {
+        let ssl = write.fields.get(ZONE.first_ssl).unwrap_or("strict");
+        for (setting, value) in [("ssl", ssl), ("min_tls_version", "1.2"), ("always_use_https", "on")] {
+            let (path, body) = (path(id, &format!("settings/{setting}")), json!({ "value": value }));
+            let set = || async {
+                let reply = self.0.patch(&path, &body).await?;
+                if reply.is_missing(&[]) { Ok(None) } else { reply.confirmed().map(Some) }
+            };
+            write.wait_for("the new zone to take settings", PATIENCE, set).await?;
+        }
+        Ok(())
+    }
+
     async fn observe(&self, memo: &Memo, probe: &Probe<ZoneKind>) -> Result<Observation<ZoneKind>, Error> {
         let id = probe.recorded_id().map(RemoteId::as_str);
         let zone = self.0.find_zone(memo, probe.fields.need(ZONE.name)?, id).await?;

@@ -15,7 +15,7 @@ use super::proxy::Program;
 use super::resources::{self, Collection, Row, merged, unless_blocked};
 use super::source::{self, Source};
 use crate::http::Method;
-use crate::kinds::coolify::{APP, AppKind, NO_PORT, entrypoint_option, forge};
+use crate::kinds::coolify::{APP, AppKind, NAMED, NO_PORT, WAY_IN, entrypoint_option, forge};
 use crate::model::{
     AsRead, Condition, Error, Memo, Object, Observation, Op, Outputs, Probe, Single, Update, Value, Values,
     Write, Written,
@@ -135,8 +135,9 @@ impl Apps {
         app: &Application,
         object: &mut Object<AppKind>,
     ) -> Result<(), Error> {
-        let has_hosts = |fields: &Values<AppKind>| fields.has(APP.hosts);
-        if !has_hosts(&probe.fields) && !has_hosts(&object.fields) {
+        let has_hosts = |fields: &Values<AppKind>| fields.has(APP.hosts) || fields.has(WAY_IN.behind);
+        let had_hosts = probe.record.as_ref().is_some_and(|record| has_hosts(&record.fields));
+        if !has_hosts(&probe.fields) && !has_hosts(&object.fields) && !had_hosts {
             return Ok(());
         }
         let program = self.0.proxy_program(self.0.server_of(Some(row), &probe.fields).await?).await?;
@@ -159,7 +160,14 @@ impl Apps {
         let placement = self.0.placement(write).await?;
         let is_labelled = self.0.takes_labels(&write.fields, None).await?;
         let (route, credential) = source::route(&self.0, &write.fields).await?;
-        let (secret, hook) = hook_settings(&write.fields, None);
+        // After a move, the forge goes on signing with the secret that it has.
+        let old = match write.fields.list(NAMED.besides).first().filter(|_| webhook(&write.fields).is_some())
+        {
+            Some(old) => self.0.find::<Application>(&Collection::Applications.one(old)).await?,
+            None => None,
+        };
+        let (secret, hook) =
+            hook_settings(&write.fields, old.and_then(|old| old.webhook_secret(&write.fields)));
         let mut body = merged([
             placement.body.clone(),
             hook,
@@ -242,10 +250,11 @@ fn webhook(fields: &Values<AppKind>) -> Option<&'static str> {
     fields.get(APP.repository).filter(|_| !fields.has(APP.github_app)).map(forge)
 }
 
-/// The webhook's secret, with the setting that makes one where the app has none.
-fn hook_settings(fields: &Values<AppKind>, live: Option<String>) -> (Option<String>, Json) {
-    let Some(forge) = webhook(fields).filter(|_| live.is_none()) else { return (live, json!({})) };
-    let secret = Value::secret(hex::encode(rand::random::<[u8; 20]>())).expose_text();
+/// The webhook's secret, which is made where there is none, with the setting that holds it.
+fn hook_settings(fields: &Values<AppKind>, known: Option<String>) -> (Option<String>, Json) {
+    let Some(forge) = webhook(fields) else { return (known, json!({})) };
+    let secret =
+        known.unwrap_or_else(|| Value::secret(hex::encode(rand::random::<[u8; 20]>())).expose_text());
     let setting = json!({ format!("manual_webhook_secret_{forge}"): secret });
     (Some(secret), setting)
 }
@@ -265,6 +274,7 @@ fn backend<'a>(
     Ok(Backend {
         id: id.as_str(),
         fields: fields.part(),
+        name: "",
         domains: fields.list(APP.hosts),
         port: Some(port.unwrap_or(NO_PORT)),
         compresses: settings.is_none_or(|settings| settings.is_gzip_enabled != Some(false)),

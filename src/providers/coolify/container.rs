@@ -39,6 +39,7 @@ impl Container {
     ) -> Result<Backend<'a>, Error> {
         Ok(Backend {
             id: self.uuid.as_str(),
+            name: &self.name,
             fields: fields.part(),
             domains: fields.list(SERVICE.hosts.at(&self.name)),
             port: None,

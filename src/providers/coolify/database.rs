@@ -15,7 +15,7 @@ use super::instance::lacks_sensitive;
 use super::resources::Collection::Databases as DATABASES;
 use super::resources::{self, Row, merged, unless_blocked};
 use super::{data, env};
-use crate::kinds::coolify::{DATABASE, DatabaseKind, LIMITED, ON_SERVER};
+use crate::kinds::coolify::{DATABASE, DatabaseKind, LIMITED, NAMED, ON_SERVER};
 use crate::model::{
     Cleared, Condition, Error, Fault, Image, Memo, Notes, Observation, Op, Outputs, Probe, Single, Update,
     Value, Values, Write, Written,
@@ -90,6 +90,17 @@ impl Single for Databases {
 
 impl Databases {
     async fn create(&self, write: &Write<DatabaseKind>) -> Result<Written<DatabaseKind>, Error> {
+        // Coolify's default image may be too old for the dump of the database that this one takes over from.
+        let mut write = write.clone();
+        if let Some(old) =
+            write.fields.list(NAMED.besides).first().filter(|_| !write.fields.has(DATABASE.image))
+        {
+            let old = self.0.find::<Row>(&DATABASES.one(old)).await?;
+            let engine = write.fields.need(DATABASE.engine)?;
+            let image = old.filter(|old| old.engine().is_ok_and(|it| it == engine)).and_then(|old| old.image);
+            write.fields.insert(DATABASE.image, image);
+        }
+        let write = &write;
         let placement = self.0.placement(write).await?;
         let route = DATABASES.one(write.fields.need(DATABASE.engine)?.replace("postgres", "postgresql"));
         data::check_new(&write.fields)?;

@@ -177,7 +177,8 @@ impl Reader<'_> {
             let url = Url::parse(&domain).map_err(|_| "one of its domains is not a URL")?;
             let (name, path) =
                 (url.host_str().unwrap_or_default().to_owned(), url.path().trim_end_matches('/'));
-            match self.survey.host(&name) {
+            let custom = self.draft.custom_hosts.contains_key(&name).then(|| name.clone());
+            match self.survey.host(&name).or(custom) {
                 None if name.ends_with(".sslip.io") => generated.push(name),
                 None => return Err(format!("{name} is outside the org's domain; give its zone with --zone")),
                 Some(_) if url.port().is_some_and(|own| Some(own) != port) => {

@@ -36,12 +36,18 @@ const FORWARDED: [(&str, &str); 9] = [
 /// The fields of an app or a service that these labels follow from, besides its hosts and ports.
 pub fn way_in<K: Has<WayIn>>(fields: &Values<K>) -> Values<K> {
     fields.only(|name| {
-        [WAY_IN.behind.name(), WAY_IN.only_from.name()].contains(&name) || WAY_IN.proof.holds(name)
+        [WAY_IN.behind.name(), WAY_IN.only_from.name()].contains(&name)
+            || WAY_IN.proof.holds(name)
+            || WAY_IN.wildcards.holds(name)
     })
 }
 
 pub fn is_guarded<K: Has<WayIn>>(fields: &Values<K>) -> bool {
     fields.has(WAY_IN.only_from) || fields.under(WAY_IN.proof).next().is_some()
+}
+
+pub fn has_wildcard<K: Has<WayIn>>(fields: &Values<K>) -> bool {
+    fields.under(WAY_IN.wildcards).next().is_some()
 }
 
 pub fn has_ours(labels: &[String]) -> bool {
@@ -76,6 +82,8 @@ pub fn describe<K: Has<WayIn>>(
 pub struct Backend<'a> {
     /// Coolify's id for the container.
     pub id: &'a str,
+    /// Its name in a compose file. An app's is empty.
+    pub name: &'a str,
     pub fields: Values<WayIn>,
     /// As Coolify spells them, so perhaps with the container's port.
     pub domains: Vec<String>,
@@ -147,12 +155,19 @@ impl Backend<'_> {
     /// `existing` with our labels in place of any earlier ones. Applying it again changes nothing.
     pub fn relabelled(&self, existing: &[String]) -> Result<Vec<String>, Error> {
         let mut theirs: Vec<String> = existing.iter().filter_map(|label| without_ours(label)).collect();
-        if self.domains.is_empty() || way_in(&self.fields).is_empty() {
+        let wildcards = self.fields.under(WAY_IN.wildcards).map(|(place, _)| place);
+        let wildcards = Vec::from_iter(
+            wildcards.filter_map(|place| Some((place, place.strip_prefix(self.name)?.strip_prefix('/')?))),
+        );
+        if self.domains.is_empty() && wildcards.is_empty() || way_in(&self.fields).is_empty() {
             return Ok(theirs);
         }
         let mut ours = Labels::default();
         for domain in &self.domains {
             self.route(&Route::of(domain)?, &theirs, &mut ours);
+        }
+        for (place, domain) in wildcards {
+            self.wildcard(&Route::of(domain)?, &self.fields.list(WAY_IN.wildcards.at(place)), &mut ours);
         }
         if self.fields.has(WAY_IN.behind) {
             // Cloudflare holds the certificate, so asking for another would only use up the domain's quota.
@@ -238,6 +253,34 @@ impl Backend<'_> {
                 format!("middlewares={}", middlewares.join(",")),
             ];
             settings.extend(entry.iter().map(|setting| (*setting).to_owned()));
+            settings.extend(service.iter().map(|service| format!("service={service}")));
+            ours.define("routers", self.id, &settings);
+        }
+    }
+
+    /// Its routers come after every one that names a host, and ahead only of Coolify's last resort.
+    fn wildcard(&self, route: &Route<'_>, exceptions: &[String], ours: &mut Labels) {
+        // A `$` would be taken for a variable, unless Coolify is set to escape labels.
+        let pattern = format!(r"\A[^.]+{}\z", route.host.trim_start_matches('*').replace('.', "[.]"));
+        let others: String = exceptions.iter().map(|host| format!(" && !Host(`{host}`)")).collect();
+        let rule = format!("HostRegexp(`{pattern}`){others}");
+        let mut secure = vec![ours.headers(&[("X-Forwarded-Host", "")]), ours.headers(&FORWARDED)];
+        secure.extend(self.compresses.then(|| ours.middleware("compress=true")));
+        secure.extend(self.attached.iter().cloned());
+        let redirect = ["redirectscheme.scheme=https", "redirectscheme.permanent=true"].map(str::to_owned);
+        let redirect = vec![ours.define("middlewares", "", &redirect)];
+        let service = route
+            .port
+            .or(self.port)
+            .map(|port| ours.define("services", self.id, &[format!("{PORT}={port}")]));
+        let insecure = format!("{rule} && HeaderRegexp(`Cf-Visitor`, `\"http\"`)");
+        for (rule, priority, middlewares) in [(rule, 2, secure), (insecure, 3, redirect)] {
+            let mut settings = vec![
+                format!("rule={rule}"),
+                format!("priority={priority}"),
+                format!("middlewares={}", middlewares.join(",")),
+                "entrypoints=http".to_owned(),
+            ];
             settings.extend(service.iter().map(|service| format!("service={service}")));
             ours.define("routers", self.id, &settings);
         }

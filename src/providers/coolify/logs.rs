@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::client::Log;
 use super::env::{self, Variable};
 use super::excerpt;
-use super::operations::{Operations, collection};
+use super::operations::Operations;
 use super::resources::Collection;
 use super::service::Service;
 use crate::http::escape;
@@ -46,7 +46,7 @@ struct Stream {
 
 impl Operations {
     pub async fn logs<'a>(&'a self, source: LogSource<'a>) -> Result<Logs<'a>, Error> {
-        let (client, collection) = (&self.client, collection(source.section));
+        let (client, collection) = (&self.client, Collection::of_entry(source.section));
         let mut variables: Vec<Variable> = client.get(&env::path(collection, source.id)).await?;
         variables
             .retain(|variable| variable.value.as_ref().is_some_and(|value| !source.plain.contains(value)));
@@ -83,7 +83,7 @@ impl Logs<'_> {
             return self.of_deployment().await.map(Some);
         }
         let (path, is_several) =
-            (collection(self.source.section).one(self.source.id), self.streams.len() > 1);
+            (Collection::of_entry(self.source.section).one(self.source.id), self.streams.len() > 1);
         let mut all: Option<Vec<(String, String)>> = None;
         for stream in &mut self.streams {
             let lines = if stream.last.is_some() { WHILE_FOLLOWING } else { self.source.tail };

@@ -20,10 +20,14 @@ pub(super) mod import;
 mod instance;
 mod job;
 mod labels;
+mod loading;
 mod login;
 mod logs;
+mod moving;
 mod network;
+mod old_copy;
 mod operations;
+mod placement;
 mod power;
 mod project;
 mod proxy;
@@ -44,7 +48,7 @@ pub use client::Client;
 pub use doctor::examine;
 pub use dumps::{Dump, DumpState};
 pub use logs::LogSource;
-pub use operations::{Containers, Operations};
+pub use operations::{Containers, Operations, Whereabouts};
 pub use verify::Verifications;
 
 use crate::http::Network;
@@ -65,6 +69,9 @@ pub fn drivers(client: Arc<Client>, network: &Network) -> Vec<Box<dyn Driver>> {
         Box::new(service::Services(client.clone())),
         Box::new(login::Logins(client.clone())),
         Box::new(restore::Restores(client.clone())),
+        Box::new(placement::Placements),
+        Box::new(moving::Moves(client.clone())),
+        Box::new(old_copy::OldCopies(client.clone())),
         Box::new(job::Jobs(client.clone())),
         Box::new(deployment::Deployments(client)),
         Box::new(Verifications::new(network)),

@@ -151,7 +151,11 @@ impl Client {
         fields: &Values<K>,
         row: Option<&Row>,
     ) -> Result<(), Error> {
-        if labels::is_guarded(fields) { self.takes_labels(fields, row).await.map(drop) } else { Ok(()) }
+        if labels::is_guarded(fields) || labels::has_wildcard(fields) {
+            self.takes_labels(fields, row).await.map(drop)
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether the app or service needs orgform's labels, on a proxy that follows them. A guarded one is
@@ -166,12 +170,17 @@ impl Client {
         }
         let server = self.server_of(row.filter(|_| !fields.has(ON_SERVER.server)), fields).await?;
         let follows = self.proxy_program(server).await? == Program::Traefik;
-        if follows || !labels::is_guarded(fields) {
+        if follows || !labels::is_guarded(fields) && !labels::has_wildcard(fields) {
             return Ok(follows);
         }
         let name = &server.named.name;
+        let what = if labels::is_guarded(fields) {
+            "keep out requests that skip Access"
+        } else {
+            "route a wildcard"
+        };
         Err(Block::new(
-            format!("the proxy of the server `{name}` is not Traefik, so it cannot keep out requests that skip Access"),
+            format!("the proxy of the server `{name}` is not Traefik, so it cannot {what}"),
             format!("switch the proxy of `{name}` to Traefik in Coolify, then apply again"),
         )
         .into())
@@ -255,6 +264,10 @@ impl Single for Proxies {
                 .find(|it| probe.recorded_id().is_some_and(|id| id.as_str() == it.named.uuid.as_str()))
             {
                 Some(server) if !probe.fields.has(ON_SERVER.server) => server,
+                // The server has been taken out of Coolify, and its proxy with it.
+                None if let Some(id) = probe.recorded_id().filter(|_| error.fault == Fault::Blocked) => {
+                    return Ok(Observation::of([Object::new(id.clone(), Claim::Shared, Values::new())]));
+                }
                 _ => return unless_blocked(Observation::default(), Err::<(), _>(error)),
             },
         };

@@ -35,7 +35,12 @@ pub enum Collection {
 impl Collection {
     /// Of the app, service or database that a variable or a deployment belongs to.
     pub fn owning(address: &Address) -> Self {
-        match address.name.split('.').next() {
+        Self::of_entry(&address.name)
+    }
+
+    /// Of an entry such as `apps.web`.
+    pub fn of_entry(entry: &str) -> Self {
+        match entry.split('.').next() {
             Some("services") => Self::Services,
             Some("databases") => Self::Databases,
             _ => Self::Applications,
@@ -188,6 +193,8 @@ impl Inventory {
         let name = probe.fields.get(NAMED.name).map(|name| Key::Name(name.to_owned()));
         let mut rows =
             self.matching(probe.mark.spellings().into_iter().map(Key::Owner).chain(id).chain(name));
+        let copies = probe.fields.list(NAMED.besides);
+        rows.retain(|row| copies.iter().all(|copy| copy != row.uuid.as_str()));
         // Cloning an environment copies names and marks, and such a copy must not pass for a duplicate of ours.
         if let Some(ours) = probe.recorded_id().and_then(|id| self.get(id.as_str())) {
             rows.retain(|row| row.environment_id == ours.environment_id);

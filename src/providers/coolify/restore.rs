@@ -1,45 +1,21 @@
 //! A restore: fetch the dump, stop the database's users, dump what is there, and load the dump.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
-use object_store::aws::AmazonS3Builder;
-use object_store::path::Path;
-use object_store::signer::Signer;
-use serde::Deserialize;
 
 use super::client::Client;
 use super::engine::Chore;
-use super::helper::{self, Errand, Setting};
-use super::instance::lacks_sensitive;
-use super::login;
 use super::resources::{Collection, Row};
-use crate::http::Method;
 use crate::kinds::coolify::{RESTORE, RestoreKind};
 use crate::model::{
     Address, Claim, Cleared, Error, Fault, Field, InNotes, Memo, Notes, Object, Observation, Op, Probe,
-    Single, Value, Write, Written,
+    Single, Write, Written,
 };
 
-/// A database's own image may have no program that can fetch a URL.
-const FETCHER: &str = "alpine:3.22";
-const FETCH: &str = include_str!("scripts/fetch.sh");
-/// The dump is copied here first, since the dump that a restore takes makes Coolify delete those that are too old.
-const STAGING: &str = "/data/coolify/backups/orgform";
 const CHANGING: &str = "orgform: changing data";
-const LIMIT: Duration = Duration::from_secs(9 * 60 * 60);
 
 pub struct Restores(pub Arc<Client>);
-
-#[derive(Deserialize)]
-struct Storage {
-    endpoint: String,
-    bucket: String,
-    region: String,
-    key: Option<String>,
-    secret: Option<String>,
-}
 
 #[async_trait]
 impl Single for Restores {
@@ -103,7 +79,9 @@ impl Run<'_> {
         }
         let row = client.running_database(write, id).await?;
         if !self.is_done(RESTORE.fetched) {
-            let errand = self.fetch(&row).await?;
+            let (file, storage) = (write.fields.need(RESTORE.file)?, write.fields.get(RESTORE.storage));
+            let errand =
+                client.fetching(write, &row, write.fields.need(RESTORE.ticket)?, file, storage).await?;
             let ending = client.run_errand(write, &errand, async { Ok(()) }, self.done(RESTORE.fetched)?);
             ending.await?.map_err(|failure| failure.error("fetching the dump"))?;
         }
@@ -122,61 +100,9 @@ impl Run<'_> {
         self.load(&row).await
     }
 
-    async fn errand(&self, row: &Row, stage: &str, variables: Vec<Setting>) -> Result<Errand, Error> {
-        let mut errand = self.client.chore(self.write, row, Chore::Restore, variables).await?;
-        errand.variables.push(Setting::new("DUMP", "/staging/dump"));
-        errand.mounts.push((format!("{STAGING}/{}", row.uuid), "/staging"));
-        let ticket = format!("{stage} {}", self.write.fields.need(RESTORE.ticket)?);
-        Ok(Errand { ticket, limit: LIMIT, ..errand })
-    }
-
-    async fn fetch(&self, row: &Row) -> Result<Errand, Error> {
-        let (mut errand, file) =
-            (self.errand(row, "fetch", Vec::new()).await?, self.write.fields.need(RESTORE.file)?);
-        errand.variables.retain(|variable| !variable.name.starts_with("DB_"));
-        match self.write.fields.get(RESTORE.storage) {
-            Some(storage) => {
-                errand.variables.push(Setting::new("DUMP_URL", self.signed_url(storage, file).await?))
-            }
-            None => {
-                let (folder, name) = file.rsplit_once('/').unwrap_or_default();
-                errand.variables.push(Setting::new("DUMP_FILE", format!("/dumps/{name}")));
-                errand.mounts.push((folder.to_owned(), "/dumps"));
-            }
-        }
-        Ok(Errand { code: helper::image(FETCHER), command: FETCH.to_owned(), ..errand })
-    }
-
-    /// The helper is on the tenant's network, so it gets a URL for one object and never the storage's key.
-    async fn signed_url(&self, storage: &str, file: &str) -> Result<String, Error> {
-        let storage: Storage = self.client.get(&format!("/s3-storages/{storage}")).await?;
-        let (key, secret) = storage.key.zip(storage.secret).ok_or_else(lacks_sensitive)?;
-        let signed = async {
-            let bucket = AmazonS3Builder::new()
-                .with_endpoint(storage.endpoint.trim_end_matches('/'))
-                .with_bucket_name(storage.bucket)
-                .with_region(storage.region)
-                .with_access_key_id(key)
-                .with_secret_access_key(Value::secret(secret).expose_text())
-                .build()?;
-            bucket.signed_url(Method::GET, &Path::parse(file)?, LIMIT).await
-        };
-        let url = signed.await.map_err(|error: object_store::Error| {
-            Error::new(format!("cannot make a URL for {file}: {error}"))
-        })?;
-        Ok(Value::secret(url.as_str()).expose_text())
-    }
-
     async fn load(&mut self, row: &Row) -> Result<(), Error> {
-        let variables = match row.engine()?.as_str() {
-            "postgres" => vec![
-                Setting::new("EMPTY", include_str!("scripts/postgres_empty.sql").trim()),
-                Setting::new("SQL", login::GRANT.trim()),
-            ],
-            "mongodb" => Vec::new(),
-            _ => vec![Setting::new("EMPTY", include_str!("scripts/mysql_empty.sql").trim())],
-        };
-        let (write, errand) = (self.write, self.errand(row, "load", variables).await?);
+        let write = self.write;
+        let errand = self.client.loading(write, row, write.fields.need(RESTORE.ticket)?).await?;
         let partial =
             |is: bool| Written { notes: Notes::new().with(RESTORE.is_partial, is), ..Written::default() };
         let mut success = self.done(RESTORE.restored)?;

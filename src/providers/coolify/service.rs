@@ -185,7 +185,7 @@ impl Single for Services {
             {
                 guardable = guardable.and(service.relabelled(desired).map(drop));
             }
-            if !served.is_empty() {
+            if !served.is_empty() || [desired].into_iter().chain(recorded).any(|it| it.has(WAY_IN.behind)) {
                 let program = client.proxy_program(client.server_of(Some(row), desired).await?).await?;
                 labels::describe(&mut object, probe, program, |it| {
                     matches!(service.relabelled(it), Ok(None))
@@ -345,7 +345,9 @@ impl Services {
     ) -> Result<Written<ServiceKind>, Error> {
         let (path, fields) = (SERVICES.one(&service.row.uuid), &write.fields);
         let names: Vec<_> = service.applications.iter().map(|each| each.name.as_str()).collect();
-        if let Some((name, _)) = fields.under(SERVICE.hosts).find(|(name, _)| !names.contains(name)) {
+        let wildcards = fields.under(WAY_IN.wildcards).filter_map(|(place, _)| place.split('/').next());
+        let mut reached = fields.under(SERVICE.hosts).map(|(name, _)| name).chain(wildcards);
+        if let Some(name) = reached.find(|name| !names.contains(name)) {
             return Err(Error::new(format!(
                 "the service has no container `{name}` that Coolify gives hosts to"
             ))

@@ -252,7 +252,10 @@ impl Baseline<'_> {
         let expand_with = |tag: String| {
             let mut project = self.files.project.clone();
             let image = kinds::retag(&mut project, scope, key, tag)?;
-            Some((expand_project(&project, &BTreeSet::new(), &BTreeSet::new()).desired, image))
+            Some((
+                expand_project(&project, &BTreeSet::new(), &BTreeSet::new(), &BTreeMap::new()).desired,
+                image,
+            ))
         };
         // An image that is not looked up leaves no reference behind, so its users show only by differing.
         let ((tagged, image), (other, _)) = (expand_with(tag.to_owned())?, expand_with(format!("{tag}-"))?);

@@ -15,6 +15,8 @@ pub struct Knobs {
     pub page_cap: Option<usize>,
     pub new_zone_plan: Plan,
     pub quirks: BTreeSet<Quirk>,
+    /// The hostnames whose customers have added their CNAME.
+    pub pointed: BTreeSet<String>,
     forbidden: BTreeMap<Area, Ban>,
 }
 
@@ -64,6 +66,7 @@ pub enum Area {
     Rulesets,
     Routes,
     Certificates,
+    Settings,
     Tunnels,
     Access,
     Workers,
@@ -79,7 +82,8 @@ impl Area {
             ["zones", _, "dns_records", ..] => Self::Dns,
             ["zones", _, "rulesets", ..] => Self::Rulesets,
             ["zones", _, "workers", ..] => Self::Routes,
-            ["zones", _, "ssl", ..] => Self::Certificates,
+            ["zones", _, "ssl" | "custom_hostnames", ..] => Self::Certificates,
+            ["zones", _, "settings", ..] => Self::Settings,
             ["zones", ..] => Self::Zones,
             ["user", "tokens", "verify"] | [_, _, "tokens", "verify"] => Self::Verify,
             ["user", ..] | [_, _, "tokens", ..] => Self::Tokens,
@@ -101,6 +105,8 @@ pub enum Action {
     SetZoneStatus { zone: String, status: Status },
     SetZonePlan { zone: Option<String>, plan: Plan },
     OrderCertificate { zone: String, host: String },
+    SetSaas { zone: String, enabled: bool, most: Option<usize> },
+    PointHostname { hostname: String, pointed: Option<bool> },
     PutObject { bucket: String, key: Option<String> },
     EmptyBucket { bucket: String },
     ConnectTunnel { tunnel: String, connected: Option<bool> },
@@ -122,6 +128,14 @@ impl Cloudflare {
                 self.zones.iter_mut().for_each(|zone| zone.plan = plan);
             }
             Action::OrderCertificate { zone, host } => self.zone(&zone)?.ordered_certificates.push(host),
+            Action::SetSaas { zone, enabled, most } => self.zone(&zone)?.saas.set_up(enabled, most),
+            Action::PointHostname { hostname, pointed } => {
+                let is_pointed = pointed.unwrap_or(true);
+                let found = self.zones.iter_mut().filter_map(|zone| zone.saas.named_mut(&hostname));
+                found.for_each(|found| found.point(is_pointed));
+                self.knobs.pointed.retain(|other| *other != hostname);
+                self.knobs.pointed.extend(is_pointed.then_some(hostname));
+            }
             Action::PutObject { bucket, key } => {
                 self.objects(&bucket)?.insert(key.unwrap_or_else(|| "object".to_owned()));
             }

@@ -42,6 +42,13 @@ impl Records {
     /// Adds the record, or puts it in the place of the one with its id.
     fn store(&mut self, record: Record, zone: &str) -> Checked<Value> {
         let mut size = record.content.len();
+        let is_delegated =
+            record.name != zone && self.at(&record.name).iter().any(|other| other.kind == Kind::Ns);
+        ensure(
+            record.kind != Kind::Ds || is_delegated,
+            9117,
+            "A DS record needs NS records of the same name.",
+        )?;
         for other in self.at(&record.name).iter().filter(|other| other.id != record.id) {
             match (record.kind, other.kind) {
                 (Kind::Cname, other) if other.is_address() => {
@@ -54,6 +61,7 @@ impl Records {
                     return Err(Refusal::bad(81054, "A CNAME record with that host already exists."));
                 }
                 (new, old) if new == old => size += other.content.len(),
+                (Kind::Ds, Kind::Ns) | (Kind::Ns, Kind::Ds) => {}
                 (Kind::Ns, _) | (_, Kind::Ns) if record.name != zone => {
                     return Err(Refusal::bad(81056, "NS records cannot share a host with other records."));
                 }

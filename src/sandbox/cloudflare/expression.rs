@@ -16,15 +16,20 @@ const WORDS: [&str; 17] = [
 
 /// A raw string, a string, a function's name, a word or a number, or a sign.
 static TOKEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r##"r#"(?s:.*?)"#|r"[^"]*"|"(?:[^"\\]|\\["\\x0-7])*"|\w+\(|[\w$][\w.:/]*|\S"##).ok()
+    Regex::new(r##"r#"(?s:.*?)"#|r"[^"]*"|"(?:[^"\\]|\\["\\x0-7])*"|\w+\(|[\w$:][\w.:/]*|\S"##).ok()
 });
 
-pub fn check(expression: &str, plan: Plan) -> Checked<()> {
+pub fn tokens(expression: &str) -> Vec<&str> {
+    TOKEN.iter().flat_map(|pattern| pattern.find_iter(expression)).map(|token| token.as_str()).collect()
+}
+
+/// Only a rate limit is held to the fields of its plan.
+pub fn check(expression: &str, plan: Plan, is_rate_limit: bool) -> Checked<()> {
     let unparsable = |near: &str| Refusal::bad(UNPARSABLE, format!("filter parsing error near `{near}`"));
     ensure(expression.len() <= 4096, UNPARSABLE, "the expression is longer than 4096 characters")?;
     let mut depth = 0_usize;
     let mut last = "";
-    for token in TOKEN.iter().flat_map(|pattern| pattern.find_iter(expression)).map(|token| token.as_str()) {
+    for token in tokens(expression) {
         last = token;
         match token {
             "\"" | "'" => return Err(unparsable(token)),
@@ -35,7 +40,7 @@ pub fn check(expression: &str, plan: Plan) -> Checked<()> {
             _ if WORDS.contains(&token) || !token.starts_with(char::is_alphabetic) => {}
             field => {
                 let least = least_plan(field).ok_or_else(|| unparsable(field))?;
-                entitled(plan >= least, &format!("the field {field}"))?;
+                entitled(plan >= least || !is_rate_limit, &format!("the field {field}"))?;
             }
         }
     }

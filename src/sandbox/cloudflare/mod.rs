@@ -3,9 +3,11 @@
 mod access;
 mod api;
 mod control;
+mod custom_hostnames;
 mod dns;
 mod edge;
 mod expression;
+mod filter;
 mod kv;
 mod paging;
 mod r2;
@@ -25,7 +27,7 @@ use serde_json::{Value, json};
 
 use self::api::{Call, Outcome, Refusal, ok};
 use self::control::{Area, Knobs, Quirk};
-pub use self::edge::Resolution;
+pub use self::edge::{Resolution, Visitor};
 use self::paging::Paging;
 use super::exchange::{Context, Reply, Request};
 use super::seed::Seed;
@@ -86,6 +88,7 @@ impl Cloudflare {
 
     pub fn advance(&mut self, context: &Context) {
         self.accounts.values_mut().for_each(|account| account.tunnels.advance(context));
+        self.zones.iter_mut().for_each(|zone| zone.saas.advance(context));
     }
 
     /// Connects each tunnel whose token is among these values, and disconnects the others.
@@ -130,6 +133,7 @@ impl Cloudflare {
                 let zone = self.zones.by_id(id)?;
                 match rest {
                     ["dns_records", rest @ ..] => dns::handle(zone, call, rest),
+                    ["custom_hostnames", rest @ ..] => custom_hostnames::handle(zone, call, rest),
                     ["rulesets", rest @ ..] => rulesets::handle(zone, call, rest),
                     ["workers", "routes", rest @ ..] => {
                         let account = self.accounts.entry(zone.account.clone()).or_default();
@@ -162,6 +166,7 @@ impl Cloudflare {
             ["cfd_tunnel", rest @ ..] => account.tunnels.handle(call, id, rest),
             ["access", rest @ ..] => account.access.handle(call, rest, &|host| {
                 self.zones.enclosing(host).is_some_and(|zone| zone.account == id && zone.is_active())
+                    || self.zones.serving(host).is_some_and(|(zone, it)| zone.account == id && it.is_active())
             }),
             ["workers", "scripts", rest @ ..] => {
                 let stores = upload::Stores { buckets: &account.buckets, namespaces: &account.namespaces };

@@ -20,6 +20,13 @@ pub enum Kind {
     Ns,
     Srv,
     Txt,
+    Ds,
+    Https,
+    Naptr,
+    Ptr,
+    Sshfp,
+    Svcb,
+    Tlsa,
 }
 
 impl Kind {
@@ -93,6 +100,16 @@ impl Record {
                 target
             }
             Kind::Ns => target(content()?, zone).ok_or_else(|| invalid(9008, "NS"))?,
+            Kind::Ptr => target(content()?, zone).ok_or_else(|| invalid(9011, "PTR"))?,
+            Kind::Ds | Kind::Https | Kind::Naptr | Kind::Sshfp | Kind::Svcb | Kind::Tlsa => {
+                let members = parse_data(self.kind, &data()?)?;
+                let word = |(_, value): &(&str, Value)| {
+                    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+                };
+                let derived = Vec::from_iter(members.iter().map(word)).join(" ");
+                self.data = Some(Value::from_iter(members));
+                derived
+            }
             Kind::Mx => {
                 self.priority = Some(body.need_number("priority", 65535)?);
                 target_or_none(content()?, zone).ok_or_else(|| invalid(9009, "MX"))?
@@ -214,6 +231,54 @@ pub struct Shown<'a> {
 struct Settings {
     #[serde(skip_serializing_if = "Option::is_none")]
     flatten_cname: Option<bool>,
+}
+
+/// The members of a record's `data`, respelt as Cloudflare may: digests in upper case, names with their final
+/// dot, and parameters in quotes.
+fn parse_data(kind: Kind, data: &Fields) -> Checked<Vec<(&'static str, Value)>> {
+    let number = |key: &'static str, most: u64| Ok((key, json!(data.need_number(key, most)?)));
+    let text = |key: &'static str| Ok((key, json!(data.need(data.text(key)?, key)?)));
+    let digest = |key: &'static str| {
+        let digits = data.need_text(key)?;
+        hex::decode(digits).map(|_| (key, json!(digits.to_uppercase()))).map_err(|_| data.invalid(key))
+    };
+    let name = |key: &'static str| match data.need_text(key)? {
+        "." => Ok((key, json!("."))),
+        name => host_name(name).map(|name| (key, json!(format!("{name}.")))).ok_or_else(|| data.invalid(key)),
+    };
+    let parameters = || {
+        let quoted = |it: &str| {
+            it.split_once('=')
+                .map_or(it.to_owned(), |(key, value)| format!("{key}=\"{}\"", value.trim_matches('"')))
+        };
+        let all = data.text("value")?.unwrap_or_default().split_whitespace().map(quoted);
+        Ok(("value", json!(Vec::from_iter(all).join(" "))))
+    };
+    let members: Vec<Checked<_>> = match kind {
+        Kind::Ds => vec![
+            number("key_tag", 65535),
+            number("algorithm", 255),
+            number("digest_type", 255),
+            digest("digest"),
+        ],
+        Kind::Sshfp => vec![number("algorithm", 255), number("type", 255), digest("fingerprint")],
+        Kind::Tlsa => vec![
+            number("usage", 255),
+            number("selector", 255),
+            number("matching_type", 255),
+            digest("certificate"),
+        ],
+        Kind::Naptr => vec![
+            number("order", 65535),
+            number("preference", 65535),
+            text("flags"),
+            text("service"),
+            text("regex"),
+            name("replacement"),
+        ],
+        _ => vec![number("priority", 65535), name("target"), parameters()],
+    };
+    members.into_iter().collect()
 }
 
 /// A name outside the zone is taken as relative, even with a final dot.

@@ -45,7 +45,7 @@ pub fn handle(zone: &mut Zone, workers: &Workers, call: &Call, path: &[&str]) ->
     };
     let body = call.body(INVALID)?;
     ensure(zone.is_active(), INVALID, "Routes need an active zone.")?;
-    let pattern = parse_pattern(body.need_text("pattern")?, &zone.name)?;
+    let pattern = parse_pattern(body.need_text("pattern")?, zone)?;
     let script = body.text("script")?.filter(|name| !name.is_empty());
     let known = script.is_none_or(|name| workers.contains(name));
     ensure(known, 10019, "Cannot configure a route for a Worker which does not exist.")?;
@@ -59,7 +59,7 @@ pub fn handle(zone: &mut Zone, workers: &Workers, call: &Call, path: &[&str]) ->
     ok(view)
 }
 
-fn parse_pattern(pattern: &str, zone: &str) -> Checked<String> {
+fn parse_pattern(pattern: &str, zone: &Zone) -> Checked<String> {
     let scheme =
         ["https://", "http://"].into_iter().find(|scheme| pattern.starts_with(scheme)).unwrap_or_default();
     let (host, path) = split_host(pattern.strip_prefix(scheme).unwrap_or(pattern));
@@ -69,7 +69,7 @@ fn parse_pattern(pattern: &str, zone: &str) -> Checked<String> {
     ensure(!inner_star, INVALID, "A wildcard may only start the host or end the path.")?;
     ensure(!pattern.contains('?'), INVALID, "Route pattern should not have query parameters.")?;
     ensure(
-        host_name(bare).is_some() && within(bare, zone),
+        host_name(bare).is_some() && (within(bare, &zone.name) || zone.saas.named(bare).is_some()),
         INVALID,
         "Route pattern must include zone name.",
     )?;

@@ -1,17 +1,17 @@
-//! A zone's rate-limit ruleset, and what each plan may put in it.
+//! A zone's rulesets for rate limits, the firewall and redirects, and what each plan may put in them.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::api::{Call, Checked, Fields, Outcome, Refusal, ensure, hex_id, ok};
-use super::expression;
+use super::api::{Call, Checked, Fields, Outcome, Refusal, ensure, hex_id, ok, without_nulls};
+use super::edge::Visitor;
 use super::zones::{Plan, Zone};
+use super::{expression, filter};
 use crate::sandbox::exchange::Reply;
 use crate::sandbox::json::{Read, merged};
 
-const PHASE: &str = "http_ratelimit";
 const INVALID: u32 = 20021;
 const RULE_FIELDS: [&str; 12] = [
     "id",
@@ -28,9 +28,47 @@ const RULE_FIELDS: [&str; 12] = [
     "last_updated",
 ];
 
+#[derive(Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Phase {
+    #[default]
+    #[serde(rename = "http_ratelimit")]
+    RateLimit,
+    #[serde(rename = "http_request_firewall_custom")]
+    Firewall,
+    #[serde(rename = "http_request_dynamic_redirect")]
+    Redirect,
+}
+
+const PHASES: [Phase; 3] = [Phase::RateLimit, Phase::Firewall, Phase::Redirect];
+
+impl Phase {
+    fn named(name: &str) -> Option<Self> {
+        serde_json::from_value(name.into()).ok()
+    }
+
+    fn of(self, zone: &mut Zone) -> &mut Option<Ruleset> {
+        match self {
+            Self::RateLimit => &mut zone.rate_limits,
+            Self::Firewall => &mut zone.firewall,
+            Self::Redirect => &mut zone.redirects,
+        }
+    }
+
+    fn most_rules(self, plan: Plan) -> usize {
+        let by_plan = match self {
+            Self::RateLimit => [1, 2, 5, 100],
+            Self::Firewall => [5, 20, 100, 1000],
+            Self::Redirect => [10, 25, 50, 300],
+        };
+        by_plan[plan as usize]
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Ruleset {
     id: String,
+    #[serde(default)]
+    phase: Phase,
     name: String,
     description: String,
     version: u64,
@@ -46,65 +84,77 @@ pub fn entitled(holds: bool, what: &str) -> Checked<()> {
 
 pub fn handle(zone: &mut Zone, call: &Call, path: &[&str]) -> Outcome {
     let dry_run = call.param("dry_run") == Some("true");
-    let entrypoint = || {
-        zone.rate_limits
-            .clone()
+    let (plan, all) =
+        (zone.plan, Vec::from_iter(PHASES.into_iter().filter_map(|phase| phase.of(zone).clone())));
+    let entrypoint = |phase: &str| {
+        let found = all.iter().find(|ruleset| Some(ruleset.phase) == Phase::named(phase));
+        found
+            .cloned()
             .ok_or_else(|| Refusal::missing(10003, "could not find entrypoint ruleset in the phase"))
     };
     let by_id = |id: &str| {
-        let found = zone.rate_limits.clone().filter(|ruleset| ruleset.id == id);
-        found.ok_or_else(|| Refusal::missing(10001, "could not find ruleset"))
+        let found = all.iter().find(|ruleset| ruleset.id == id);
+        found.cloned().ok_or_else(|| Refusal::missing(10001, "could not find ruleset"))
     };
+    let known =
+        |phase: &str| Phase::named(phase).ok_or_else(|| Refusal::bad(INVALID, "Invalid value for `phase`"));
     let mut ruleset = match (call.method(), path) {
-        ("GET", []) => return ok(Value::from_iter(zone.rate_limits.iter().map(Ruleset::summary))),
-        ("GET", ["phases", PHASE, "entrypoint"]) => return ok(entrypoint()?.view()),
-        ("GET", ["phases", _, "entrypoint"]) => {
-            return Err(Refusal::missing(10003, "could not find entrypoint ruleset"));
-        }
+        ("GET", []) => return ok(Value::from_iter(all.iter().map(Ruleset::summary))),
+        ("GET", ["phases", phase, "entrypoint"]) => return ok(entrypoint(phase)?.view()),
         ("GET", [id]) => return ok(by_id(id)?.view()),
         ("DELETE", [id]) => {
-            by_id(id)?;
-            zone.rate_limits.take_if(|_| !dry_run);
+            by_id(id)?.phase.of(zone).take_if(|_| !dry_run);
             return Ok(Reply::empty(204));
         }
         ("POST", []) => {
             let body = call.body(INVALID)?;
             body.need(body.choice("kind", &["zone"])?, "kind")?;
-            body.need(body.choice("phase", &[PHASE])?, "phase")?;
+            let phase = body.need_text("phase")?;
             ensure(
-                zone.rate_limits.is_none(),
+                entrypoint(phase).is_err(),
                 20217,
                 "exceeded maximum number of zone rulesets for the phase",
             )?;
-            Ruleset::new(body.need_text("name")?).replaced(call, zone.plan)?
+            Ruleset::new(body.need_text("name")?, known(phase)?).replaced(call, plan)?
         }
-        ("PUT", ["phases", PHASE, "entrypoint"]) => {
-            entrypoint().unwrap_or_else(|_| Ruleset::new("default")).replaced(call, zone.plan)?
+        ("PUT", ["phases", phase, "entrypoint"]) => {
+            entrypoint(phase).unwrap_or(Ruleset::new("default", known(phase)?)).replaced(call, plan)?
         }
-        ("PUT", [id]) => by_id(id)?.replaced(call, zone.plan)?,
-        (_, [id, "rules", rest @ ..]) => by_id(id)?.edited(call, zone.plan, rest)?,
+        ("PUT", [id]) => by_id(id)?.replaced(call, plan)?,
+        (_, [id, "rules", rest @ ..]) => by_id(id)?.edited(call, plan, rest)?,
         _ => return Err(Refusal::unrouted()),
     };
-    ruleset.check(zone.plan, zone.rate_limits.as_ref().map_or(0, |old| old.rules.len()))?;
+    let stored = ruleset.phase.of(zone);
+    ruleset.check(plan, stored.as_ref().map_or(0, |old| old.rules.len()))?;
     if dry_run {
         return ok(Value::Null);
     }
     ruleset.version += 1;
     ruleset.updated = call.now();
-    ok(zone.rate_limits.insert(ruleset).view())
+    ok(stored.insert(ruleset).view())
 }
 
 impl Ruleset {
-    fn new(name: &str) -> Self {
+    /// The first rule that is turned on and takes the request. One that only logs ends nothing.
+    pub fn first_for(&self, visitor: &Visitor<'_>) -> Option<&Value> {
+        let mut live = self.rules.iter().filter(|rule| rule["enabled"] == true && rule["action"] != "log");
+        live.find(|rule| filter::matches(rule.text("expression"), visitor))
+    }
+
+    fn new(name: &str, phase: Phase) -> Self {
         let (description, updated, rules) = Default::default();
-        Self { id: hex_id(), name: name.to_owned(), description, version: 0, updated, rules }
+        Self { id: hex_id(), phase, name: name.to_owned(), description, version: 0, updated, rules }
     }
 
     fn replaced(mut self, call: &Call, plan: Plan) -> Checked<Self> {
         let body = call.body(INVALID)?;
         body.only(&["name", "kind", "phase", "description", "rules"])?;
         body.choice("kind", &["zone"])?;
-        body.choice("phase", &[PHASE])?;
+        ensure(
+            body.text("phase")?.is_none_or(|it| Phase::named(it) == Some(self.phase)),
+            INVALID,
+            "wrong phase",
+        )?;
         let renamed = self.version > 0 && body.text("name")?.is_some_and(|name| name != self.name);
         ensure(!renamed, INVALID, "the name of a ruleset cannot be modified")?;
         let mut rules = Vec::new();
@@ -113,7 +163,7 @@ impl Ruleset {
                 (Some(id), _) => self.rules.get(self.index_of(id)?),
                 (None, reference) => self.rules.iter().find(|old| Some(old.text("ref")) == reference),
             };
-            rules.push(parse_rule(&rule, old, call, plan)?);
+            rules.push(parse_rule(&rule, old, call, plan, self.phase)?);
         }
         self.rules = rules;
         self.description = body.text("description")?.unwrap_or_default().to_owned();
@@ -136,7 +186,7 @@ impl Ruleset {
         let position = body.object("position")?;
         let rule = match old {
             Some(old) if position.is_some() && body.map.len() == 1 => old,
-            old => parse_rule(&body, old.as_ref(), call, plan)?,
+            old => parse_rule(&body, old.as_ref(), call, plan, self.phase)?,
         };
         let index = position.map_or(Ok(index), |position| self.place(&position))?;
         self.rules.insert(index, rule);
@@ -168,15 +218,17 @@ impl Ruleset {
     fn check(&self, plan: Plan, count_before: usize) -> Checked<()> {
         let references: BTreeSet<_> = self.rules.iter().map(|rule| rule.text("ref")).collect();
         ensure(references.len() == self.rules.len(), 20023, "rule references must be unique")?;
-        let (count, quota) = (self.rules.len(), Limits::of(plan).rules);
-        let message =
-            format!("exceeded the maximum number of rules in the phase {PHASE}: {count} out of {quota}");
+        let (count, quota) = (self.rules.len(), self.phase.most_rules(plan));
+        let message = format!(
+            "exceeded the maximum number of rules in the phase {}: {count} out of {quota}",
+            json!(self.phase).as_str().unwrap_or_default()
+        );
         ensure(count <= quota || count < count_before, 50001, &message)
     }
 
     fn summary(&self) -> Value {
         json!({
-            "id": self.id, "name": self.name, "description": self.description, "kind": "zone", "phase": PHASE,
+            "id": self.id, "name": self.name, "description": self.description, "kind": "zone", "phase": self.phase,
             "version": self.version.to_string(), "last_updated": self.updated,
         })
     }
@@ -191,31 +243,41 @@ impl Ruleset {
 }
 
 struct Limits {
-    rules: usize,
     period: u64,
     timeout: u64,
 }
 
 impl Limits {
     fn of(plan: Plan) -> Self {
-        let (rules, period, timeout) = match plan {
-            Plan::Free => (1, 10, 10),
-            Plan::Pro => (2, 60, 3600),
-            Plan::Business => (5, 600, 86400),
-            Plan::Enterprise => (100, 3600, 86400),
+        let (period, timeout) = match plan {
+            Plan::Free => (10, 10),
+            Plan::Pro => (60, 3600),
+            Plan::Business => (600, 86400),
+            Plan::Enterprise => (3600, 86400),
         };
-        Self { rules, period, timeout }
+        Self { period, timeout }
     }
 }
 
-fn parse_rule(body: &Fields, old: Option<&Value>, call: &Call, plan: Plan) -> Checked<Value> {
+fn parse_rule(body: &Fields, old: Option<&Value>, call: &Call, plan: Plan, phase: Phase) -> Checked<Value> {
     body.only(&RULE_FIELDS)?;
-    let actions = ["block", "challenge", "js_challenge", "managed_challenge", "log"];
-    let action = body.need(body.choice("action", &actions)?, "action")?;
+    let actions: &[&str] = match phase {
+        Phase::RateLimit => &["block", "challenge", "js_challenge", "managed_challenge", "log"],
+        Phase::Firewall => &["block", "challenge", "js_challenge", "managed_challenge", "log", "skip"],
+        Phase::Redirect => &["redirect"],
+    };
+    let action = body.need(body.choice("action", actions)?, "action")?;
     entitled(action != "log" || plan == Plan::Enterprise, "the log action")?;
-    expression::check(body.need_text("expression")?, plan)?;
+    expression::check(body.need_text("expression")?, plan, phase == Phase::RateLimit)?;
     body.text("description")?;
-    let ratelimit = parse_ratelimit(&body.need(body.object("ratelimit")?, "ratelimit")?, action, plan)?;
+    let ratelimit = match (phase, body.object("ratelimit")?) {
+        (Phase::RateLimit, counting) => parse_ratelimit(&body.need(counting, "ratelimit")?, action, plan)?,
+        (_, None) => Value::Null,
+        (_, Some(_)) => return Err(body.invalid("ratelimit")),
+    };
+    if phase == Phase::Redirect {
+        check_redirect(&body.need(body.object("action_parameters")?, "action_parameters")?, plan)?;
+    }
     let id = old.map_or_else(hex_id, |old| old.text("id").to_owned());
     let version = old.and_then(|old| old.text("version").parse::<u64>().ok()).unwrap_or(0) + 1;
     let filled = json!({
@@ -223,7 +285,25 @@ fn parse_rule(body: &Fields, old: Option<&Value>, call: &Call, plan: Plan) -> Ch
         "enabled": body.flag("enabled")?.unwrap_or(true), "ratelimit": ratelimit,
         "version": version.to_string(), "last_updated": call.now(),
     });
-    Ok(merged(body.pick(&["description", "expression", "action", "action_parameters", "logging"]), filled))
+    Ok(merged(
+        body.pick(&["description", "expression", "action", "action_parameters", "logging"]),
+        without_nulls(filled),
+    ))
+}
+
+fn check_redirect(parameters: &Fields, plan: Plan) -> Checked<()> {
+    let redirect = parameters.need(parameters.object("from_value")?, "from_value")?;
+    redirect.only(&["target_url", "status_code", "preserve_query_string"])?;
+    redirect.flag("preserve_query_string")?;
+    let is_redirect =
+        redirect.number("status_code")?.is_none_or(|it| [301, 302, 303, 307, 308].contains(&it));
+    ensure(is_redirect, INVALID, "Invalid value for `status_code`")?;
+    let target = redirect.need(redirect.object("target_url")?, "target_url")?;
+    match (target.text("value")?, target.text("expression")?) {
+        (Some(_), None) => Ok(()),
+        (None, Some(expression)) => expression::check(expression, plan, false),
+        _ => Err(redirect.invalid("target_url")),
+    }
 }
 
 fn parse_ratelimit(body: &Fields, action: &str, plan: Plan) -> Checked<Value> {
@@ -268,7 +348,7 @@ fn parse_ratelimit(body: &Fields, action: &str, plan: Plan) -> Checked<Value> {
     }
     if let Some(counting) = body.text("counting_expression")?.filter(|text| !text.is_empty()) {
         entitled(plan >= Plan::Business, "a counting expression")?;
-        expression::check(counting, plan)?;
+        expression::check(counting, plan, true)?;
     }
     body.flag("requests_to_origin")?;
     Ok(merged(

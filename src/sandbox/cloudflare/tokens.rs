@@ -21,13 +21,15 @@ const ZONE: &str = "com.cloudflare.api.account.zone";
 const BUCKET: &str = "com.cloudflare.edge.r2.bucket";
 
 /// Each has a Read and a Write group. A name alone does not tell two scopes apart.
-const PERMISSIONS: [(&str, &str); 14] = [
+const PERMISSIONS: [(&str, &str); 16] = [
     ("Access: Apps and Policies", ZONE),
     ("Access: Apps and Policies", ACCOUNT),
     ("Account API Tokens", ACCOUNT),
     ("Account Settings", ACCOUNT),
     ("Cloudflare Tunnel", ACCOUNT),
     ("DNS", ZONE),
+    ("Dynamic URL Redirects", ZONE),
+    ("SSL and Certificates", ZONE),
     ("Workers KV Storage", ACCOUNT),
     ("Workers R2 Storage", ACCOUNT),
     ("Workers R2 Storage Bucket Item", BUCKET),

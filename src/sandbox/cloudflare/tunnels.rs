@@ -163,7 +163,7 @@ impl Tunnel {
         })
     }
 
-    fn token(&self) -> String {
+    pub fn token(&self) -> String {
         STANDARD.encode(json!({"a": self.account, "t": self.id, "s": self.secret}).to_string())
     }
 

@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 
 use super::api::{Call, Checked, Fields, Outcome, Refusal, ensure, hex_id, host_name, ok, parents};
 use super::control::Quirk;
+use super::custom_hostnames::{Hostname, Saas};
 use super::paging::{Paging, directed};
 use super::{account_view, dns, routes, rulesets};
 use crate::sandbox::exchange::Context;
 use crate::sandbox::ids::digest;
+use crate::sandbox::json::merged;
 
 /// Each setting with the values that it takes. The first is the default.
 const SETTINGS: [(&str, &[&str]); 3] = [
@@ -56,6 +58,14 @@ pub struct Zone {
     settings: BTreeMap<String, String>,
     pub records: dns::Records,
     pub rate_limits: Option<rulesets::Ruleset>,
+    #[serde(default)]
+    pub firewall: Option<rulesets::Ruleset>,
+    #[serde(default)]
+    pub redirects: Option<rulesets::Ruleset>,
+    #[serde(default)]
+    pub saas: Saas,
+    #[serde(default)]
+    hsts: Option<Value>,
     pub routes: Vec<routes::Route>,
     /// The name or the wildcard of each advanced certificate.
     #[serde(default)]
@@ -85,6 +95,11 @@ impl Zones {
 
     pub fn enclosing(&self, host: &str) -> Option<&Zone> {
         std::iter::once(host).chain(parents(host)).find_map(|name| self.by_name.get(name))
+    }
+
+    /// The zone that has the host as a custom hostname.
+    pub fn serving(&self, host: &str) -> Option<(&Zone, &Hostname)> {
+        self.by_name.values().find_map(|zone| Some((zone, zone.saas.named(host)?)))
     }
 
     pub fn list(&self, call: &Call) -> Outcome {
@@ -145,6 +160,10 @@ impl Zone {
         self.status == Status::Active
     }
 
+    pub fn insists_on_https(&self) -> bool {
+        self.settings.get("always_use_https").is_some_and(|value| value == "on")
+    }
+
     pub fn set_status(&mut self, status: Status, context: &Context) {
         self.status = status;
         if self.is_active() {
@@ -175,6 +194,21 @@ impl Zone {
                 ensure(due, 1224, "The zone was checked too recently")?;
                 self.checked = Some(call.context.now);
                 ok(json!({"id": self.id}))
+            }
+            ("GET" | "PATCH", ["settings", "security_header"]) => {
+                // What a write leaves out goes back to its default.
+                let off = json!({"enabled": false, "max_age": 0, "include_subdomains": false, "preload": false, "nosniff": false});
+                if call.method() == "PATCH" {
+                    let body = call.body(1007)?;
+                    let header =
+                        body.need(body.object("value")?, "value")?.object("strict_transport_security")?;
+                    let header = body.need(header, "strict_transport_security")?;
+                    header.need_number("max_age", 31_536_000)?;
+                    header.need(header.flag("enabled")?, "enabled")?;
+                    self.hsts = Some(merged(off.clone(), header.map.into()));
+                }
+                let value = json!({"strict_transport_security": self.hsts.as_ref().unwrap_or(&off)});
+                ok(json!({"id": "security_header", "value": value, "editable": true, "modified_on": null}))
             }
             ("GET" | "PATCH", ["settings", id]) => {
                 let (_, values) =

@@ -86,6 +86,8 @@ pub enum Action {
     CrashAfterDeploy(Times),
     Crash { name: String },
     Log { name: String, text: String },
+    KeepWriting { name: String },
+    Rows { name: String },
     TaskRuns {},
     FailTasks(executions::Failing),
     PassTasks {},
@@ -154,6 +156,8 @@ impl Coolify {
                 containers.iter_mut().for_each(|container| container.log += &format!("{text}\n"));
                 self.containers.replace(&uuid, containers);
             }
+            Action::KeepWriting { name } => self.rows.keep_writing(name),
+            Action::Rows { name } => return Ok(self.show_rows(&name)),
             Action::TaskRuns {} => return Ok(json!(self.executions)),
             Action::FailTasks(failing) => knobs.failing_tasks.push(failing),
             Action::PassTasks {} => knobs.failing_tasks.clear(),

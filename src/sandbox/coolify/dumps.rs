@@ -1,4 +1,4 @@
-//! Dumps that were asked for by hand. No schedule ever fires here, and no dump has any content.
+//! Dumps that were asked for by hand. No schedule ever fires here, and a dump holds only a count of rows.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -96,6 +96,7 @@ impl Coolify {
                 None if !database.status.is_running() => continue,
                 None => {
                     let execution = new_execution(database, *engine, self.ids.next("dumps"), context.now);
+                    self.rows.copy(&dump.database, &execution.string("filename"));
                     self.dumps.push(Dump { due: context.after(1), execution: Some(execution.string("uuid")), ..dump });
                     all.insert(0, execution.into());
                 }

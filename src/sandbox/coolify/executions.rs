@@ -159,6 +159,7 @@ impl Coolify {
             }
             texts().for_each(|sql| database.remember_sql(sql));
         }
+        self.move_rows(container);
         Ending { status: 0, output: String::new() }
     }
 

@@ -25,6 +25,7 @@ mod resources;
 mod rollout;
 mod routes;
 mod row;
+mod rows;
 mod services;
 mod storages;
 mod tasks;
@@ -59,6 +60,8 @@ pub struct Coolify {
     executions: Vec<executions::Execution>,
     #[serde(default)]
     dumps: Vec<dumps::Dump>,
+    #[serde(default)]
+    rows: rows::Rows,
     knobs: control::Knobs,
 }
 
@@ -78,6 +81,7 @@ impl Coolify {
         self.run_deployments(context, registry);
         self.run_executions(context);
         self.run_dumps(context);
+        self.write_rows();
     }
 
     pub fn handle(&mut self, request: &Request, context: &Context) -> Reply {

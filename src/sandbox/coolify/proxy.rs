@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Coolify;
+use super::containers::Container;
 use super::input::{Call, Rule, strict};
 use super::instance::Server;
 use super::jobs::Work;
@@ -21,6 +22,7 @@ const TRUSTED: &str = "--entrypoints.http.forwardedheaders.trustedips=";
 #[derive(Debug, Clone)]
 pub struct Served {
     pub name: String,
+    pub server: String,
     pub image_or_commit: String,
     pub env: BTreeMap<String, String>,
     /// The request's headers, as the container sees them.
@@ -165,10 +167,18 @@ impl Coolify {
 
     /// The running container whose labels route this request, or the proxy's own answer.
     pub fn serve(&self, mut request: Arrival) -> Result<Served, Stop> {
-        let (container, router) = request
-            .route(self.containers.all().filter(|each| !each.is_unhealthy))
-            // Coolify adds a router of the lowest priority that leads to no server.
-            .ok_or(Stop::Status(503))?;
+        let server_of = |container: &Container| self.resources.get(&container.uuid).map(|it| &it.server);
+        let has_token = |it: &&Container| {
+            request.beside.as_ref().is_some_and(|token| it.env.values().any(|own| own == token))
+        };
+        let entered = self.containers.all().find(has_token).and_then(server_of);
+        let (container, router) =
+            request
+                .route(self.containers.all().filter(|each| {
+                    !each.is_unhealthy && entered.is_none_or(|it| server_of(each) == Some(it))
+                }))
+                // Coolify adds a router of the lowest priority that leads to no server.
+                .ok_or(Stop::Status(503))?;
         let server = self.resources.get(&container.uuid).and_then(|it| self.instance.server(&it.server).ok());
         let server = server.filter(|server| !server.gateway.is_down).ok_or(Stop::Status(502))?;
         request.enter(server.gateway.trusts(&request));
@@ -177,6 +187,12 @@ impl Coolify {
             return Err(Stop::Status(504));
         }
         let (name, image_or_commit) = (container.name.clone(), container.image_or_commit.clone());
-        Ok(Served { name, image_or_commit, env: container.env.clone(), headers: request.headers })
+        Ok(Served {
+            name,
+            server: server.name.clone(),
+            image_or_commit,
+            env: container.env.clone(),
+            headers: request.headers,
+        })
     }
 }

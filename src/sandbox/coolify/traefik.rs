@@ -15,6 +15,8 @@ pub struct Arrival {
     pub is_tls: bool,
     pub path: String,
     pub headers: BTreeMap<String, String>,
+    /// It comes to the proxy of the server on which a container has this value, where any has.
+    pub beside: Option<String>,
 }
 
 /// The proxy's own answer.
@@ -68,8 +70,10 @@ impl Arrival {
         containers: impl Iterator<Item = &'c Container>,
     ) -> Option<(&'c Container, Settings<'c>)> {
         let (host, entry) = (self.host(), if self.is_tls { "https" } else { "http" });
-        let routers = (containers.filter(|each| each.labels.iter().any(|label| label.contains(&host))))
-            .flat_map(|each| section(each, "routers").into_values().map(move |router| (each, router)));
+        let routers = (containers.filter(|each| {
+            each.labels.iter().any(|label| label.contains(&host) || label.contains("HostRegexp"))
+        }))
+        .flat_map(|each| section(each, "routers").into_values().map(move |router| (each, router)));
         let takes = |router: &Settings<'_>| {
             get(router, "entrypoints").is_none_or(|list| list.split(',').any(|it| it == entry))
                 && self.is_tls == (get(router, "tls") == Some("true"))
@@ -179,6 +183,7 @@ impl Rule<'_> {
         self.0 = rest;
         match matcher {
             "Host" => Some(request.host() == arguments),
+            "HostRegexp" => Some(Regex::new(arguments).ok()?.is_match(&request.host())),
             "Path" => Some(request.path == arguments),
             "PathPrefix" => Some(request.path.starts_with(arguments)),
             "HeaderRegexp" => {

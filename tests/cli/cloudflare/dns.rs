@@ -44,11 +44,13 @@ fn no_spelling_of_any_type_leaves_a_diff() {
 }
 
 #[test]
-fn a_first_apply_takes_at_most_four_requests_a_zone() {
+fn a_first_apply_takes_at_most_four_requests_a_zone_besides_its_three_settings() {
     let records: Vec<_> = (0..150).map(|n| format!("name: h{n}, type: A, content: 192.0.2.{n}")).collect();
     let project = project(BARE, &org(&records));
     project.run(APPLY).exits(0);
-    assert!(project.cloudflare().requests().len() <= 4, "{:#?}", project.cloudflare().requests());
+    let (settings, others): (Vec<_>, Vec<_>) =
+        project.cloudflare().requests().into_iter().partition(|it| it.contains("/settings/"));
+    assert!(settings.len() == 3 && others.len() <= 4, "{settings:#?} {others:#?}");
     assert_eq!(project.cloudflare().records("acme.example").len(), 150);
 }
 

@@ -57,7 +57,7 @@ fn three_hundred_zones_are_applied_and_planned_without_a_429() {
     project.converge();
     assert!(project.sandbox.requests().iter().all(|request| request["status"] != 429));
     // The zones and the records of those that exist, the writes, and then the zones and all records again.
-    assert_eq!(project.cloudflare().requests().len(), 6 + 275 + 25 + 300 + 6 + 300);
+    assert_eq!(project.cloudflare().requests().len(), 6 + 275 + 25 * 4 + 300 + 6 + 300);
 }
 
 #[cfg(unix)]
@@ -69,10 +69,10 @@ fn the_twenty_sixth_new_zone_waits() {
     let mut child = project.spawn("apply --yes");
     let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap().contains("for Cloudflare's rate limit")));
-    eventually("25 zones", || (project.sandbox.writes().len() == 25).then_some(()));
+    eventually("25 zones with their settings", || (project.sandbox.writes().len() == 25 * 4).then_some(()));
     crate::aws::interrupt(&child);
     child.wait().unwrap();
-    assert_eq!(project.sandbox.writes().len(), 25);
+    assert_eq!(project.sandbox.writes().len(), 25 * 4);
 }
 
 #[test]

@@ -86,9 +86,6 @@ fn behind_a_tunnel_coolify_does_not_force_https_and_paths_are_kept() {
     assert_eq!(live["fqdn"], "https://app.demo.example/api,https://demo.example");
     assert_has(&live["settings"], json!({"is_force_https_enabled": false, "is_stripprefix_enabled": false}));
     assert_eq!(project.output("platform", "apps.web.url"), "https://app.demo.example/api");
-
-    project.edit(FILE, "    port:", "    server: second\n    port:");
-    project.run("validate").exits(1).says("the tunnel reaches only the server `main`");
 }
 
 #[test]

@@ -9,6 +9,7 @@ use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 use super::{APPLY, DESTROY, MISHAPS, judge};
+use crate::support::census::new_zones;
 use crate::support::{Folder, Project};
 
 const ROUNDS: usize = 3;
@@ -137,7 +138,7 @@ fn history(seed: u64) {
 
         let rerun = project.run(command);
         lag(lagging, 0);
-        let mut expected = vec!["zone northwind.example".to_owned()];
+        let mut expected = new_zones(&["northwind.example"]);
         expected.extend(untouched.clone());
         if round < ROUNDS {
             let fresh = project_with(&org);

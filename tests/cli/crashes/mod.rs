@@ -1,6 +1,7 @@
 //! Whatever happens to a run, one more run leaves exactly the right objects and keys.
 
 mod edits;
+mod moves;
 mod rollout;
 mod signals;
 mod sweep;

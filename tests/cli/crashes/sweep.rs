@@ -131,6 +131,34 @@ const TENANT: &[Phase] = &[
     Phase { name: "destroy", prepare: |_| (), command: DESTROY },
 ];
 
+const SERVERS: &[Phase] = &[
+    Phase { name: "first apply", prepare: |_| (), command: APPLY },
+    Phase { name: "move", prepare: |project| project.append(ACME, "server: fsn-2"), command: APPLY },
+    Phase {
+        name: "deletion of the old copy",
+        prepare: |_| (),
+        command: "apply --yes --allow-data-loss=acme/coolify.old_copy/databases.main@fsn-1",
+    },
+    Phase { name: "destroy", prepare: |_| (), command: DESTROY },
+];
+
+const EDGE: &[Phase] = &[
+    Phase { name: "first apply", prepare: crate::edge::customer_acts, command: APPLY },
+    Phase { name: "second apply", prepare: |_| (), command: APPLY },
+    Phase {
+        name: "change",
+        prepare: |project| {
+            project.edit(ACME, "192.0.2.0/24", "203.0.113.0/24");
+            project.edit("orgs/globex.yaml", "status: 308", "status: 302");
+            project.edit("orgs/globex.yaml", "managed_challenge", "js_challenge");
+            project.edit("orgs/globex.yaml", "\"1.3\"", "\"1.2\"");
+            project.edit("globex.zone", "3 1 1", "2 1 1");
+        },
+        command: APPLY,
+    },
+    Phase { name: "destroy", prepare: |_| (), command: DESTROY },
+];
+
 /// A phase as it goes when nothing happens to it.
 struct Rehearsal {
     phase: &'static Phase,
@@ -142,14 +170,15 @@ struct Rehearsal {
     migrations: usize,
 }
 
-/// A platform that serves its own ZITADEL takes two applies, kill or no kill.
-fn apply(project: &Project) -> Run {
-    let run = project.run(APPLY);
-    if run.code == 3 && run.stdout.contains("the platform itself serves zitadel") {
-        project.run(APPLY)
-    } else {
-        run
-    }
+/// A platform that serves its own ZITADEL takes two applies, kill or no kill, and so does a custom host. An old
+/// copy is deleted only by a command that names it.
+fn apply(project: &Project, phase: &Phase) -> Run {
+    let command = if phase.command.contains("old_copy") { phase.command } else { APPLY };
+    let run = project.run(command);
+    let waits = ["the platform itself serves zitadel", "books.acme.internal"]
+        .iter()
+        .any(|it| run.stdout.contains(it));
+    if run.code == 3 && waits { project.run(command) } else { run }
 }
 
 fn rehearse(fixture: &str, phases: &'static [Phase]) -> Vec<Rehearsal> {
@@ -166,7 +195,7 @@ fn rehearse(fixture: &str, phases: &'static [Phase]) -> Vec<Rehearsal> {
         assert!(writes > 0, "{} writes nothing", phase.name);
         let end = Moment::of(&project);
         if run.code == 3 {
-            apply(&project).exits(0);
+            apply(&project, phase).exits(0);
         }
         let applied = if phase.command == DESTROY { before } else { project.sandbox.census() };
         let migrations = migrations(&project).len();
@@ -187,7 +216,7 @@ fn try_point(project: &Project, rehearsal: &Rehearsal, write: usize, mishap: Mis
         return Err(format!("{at}: the run never got that far"));
     }
     let wreck = Moment::of(project);
-    judge(project, &apply(project), &rehearsal.applied, "plan")
+    judge(project, &apply(project, rehearsal.phase), &rehearsal.applied, "plan")
         .map_err(|wrong| format!("{at}, then apply: {wrong}"))?;
     // A job that was asked for again need not have begun, and a database that was destroyed needs it again.
     let (ran, wanted) = (migrations(project).len(), rehearsal.migrations);
@@ -220,6 +249,8 @@ fn sweep(fixture: &str, mut choose: impl FnMut(&mut Vec<(usize, Mishap)>)) {
     let phases = match fixture {
         "northwind" => NORTHWIND,
         "tenant" => TENANT,
+        "servers" => SERVERS,
+        "edge" => EDGE,
         _ => FULL_PLATFORM,
     };
     let rehearsals = rehearse(fixture, phases);
@@ -264,6 +295,15 @@ fn one_rerun_recovers_from_a_mishap_at_any_write() {
 fn one_rerun_recovers_at_any_stage_of_a_tenants_life() {
     let mut random = StdRng::seed_from_u64(1);
     sweep("tenant", |points| {
+        points.shuffle(&mut random);
+        points.truncate(1);
+    });
+}
+
+#[test]
+fn one_rerun_recovers_at_the_edge() {
+    let mut random = StdRng::seed_from_u64(1);
+    sweep("edge", |points| {
         points.shuffle(&mut random);
         points.truncate(1);
     });

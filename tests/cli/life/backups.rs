@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{ORG, append, commands, dumps, kill_during, running, tenant, timeless, written};
+use super::{ORG, commands, dumps, kill_during, running, tenant, timeless, written};
 use crate::coolify::{Coolify, FILE, assert_has, platform};
 use crate::support::Project;
 
@@ -91,7 +91,7 @@ fn a_restore_stops_the_users_dumps_loads_grants_and_starts_them() {
     project.run(&format!("{RESTORE} --file {file}")).exits(0);
     assert!(fetched(&project, &undo));
 
-    append(&project, ORG, "protect: true");
+    project.append(ORG, "protect: true");
     project.converge();
     project.run(RESTORE).exits(4).says("protected");
 }

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{ORG, append, dumps, migrations, release, running, tenant, visit, written};
+use super::{ORG, dumps, migrations, release, running, tenant, visit, written};
 use crate::coolify::{Coolify, FILE};
 use crate::support::Project;
 
@@ -41,10 +41,10 @@ fn has_org_owner(project: &Project) -> bool {
 #[test]
 fn a_suspension_stops_all_but_the_database_and_is_wholly_undone() {
     let project = tenant();
-    append(&project, ORG, "protect: true");
+    project.append(ORG, "protect: true");
     project.converge();
     let before = (ids(&project, "acme"), outputs(&project), project.sandbox.census());
-    append(&project, ORG, "lifecycle: suspended");
+    project.append(ORG, "lifecycle: suspended");
     insta::assert_snapshot!(project.run("apply acme --yes").exits(0).stdout);
     project.assert_converged();
     assert_eq!([running(&project, "web"), running(&project, "worker")], [Value::Null, Value::Null]);
@@ -73,12 +73,11 @@ fn a_suspension_stops_all_but_the_database_and_is_wholly_undone() {
 #[test]
 fn a_suspended_host_redirects_if_the_platform_says_where() {
     let project = tenant();
-    append(
-        &project,
+    project.append(
         FILE,
         "suspended: { redirect: 'https://demo.example/billing?org=${org.slug}&name=${org.title}' }",
     );
-    append(&project, ORG, "title: A & B\nlifecycle: suspended");
+    project.append(ORG, "title: A & B\nlifecycle: suspended");
     project.converge();
     let worker = project.id("acme/cloudflare.worker/orgform.redirects");
     let bindings =
@@ -95,7 +94,7 @@ fn a_suspended_host_redirects_if_the_platform_says_where() {
 fn nothing_with_a_volume_stops_where_the_server_would_delete_it() {
     let project = tenant();
     project.knob("set_server", json!({ "name": "main", "delete_unused_volumes": true }));
-    append(&project, ORG, "lifecycle: suspended");
+    project.append(ORG, "lifecycle: suspended");
     let applied = project.run("apply --yes --format json").exits(3).says("deletes unused volumes");
     assert_eq!(applied.blocked(), ["acme/coolify.deployment/apps.worker"]);
     assert!(running(&project, "worker").is_string() && running(&project, "web").is_null());
@@ -104,11 +103,11 @@ fn nothing_with_a_volume_stops_where_the_server_would_delete_it() {
 #[test]
 fn an_archive_keeps_what_holds_data_after_a_last_backup_and_comes_back() {
     let project = tenant();
-    append(&project, ORG, "protect: true");
+    project.append(ORG, "protect: true");
     project.converge();
     let (before, census) = (ids(&project, "acme"), project.sandbox.census());
     let secrets = ["secrets.session", "databases.main.url"].map(|path| project.output("acme", path));
-    append(&project, ORG, "lifecycle: archived");
+    project.append(ORG, "lifecycle: archived");
     project.knob("fail_dumps", json!({ "at": "upload" }));
     project.sandbox.clear_requests();
     let failed = project.run("apply --yes --format json").exits(1).says("did not reach its storage");
@@ -143,7 +142,7 @@ fn an_org_with_every_kind_is_suspended_archived_and_destroyed() {
     let project = crate::support::sweep::quick(Project::fixture("full-platform"));
     project.run("apply --yes").exits(3);
     project.converge();
-    append(&project, "orgs/initech.yaml", "lifecycle: suspended");
+    project.append("orgs/initech.yaml", "lifecycle: suspended");
     let mut last = "suspended";
     for stage in ["suspended", "archived", "active", "archived"] {
         project.edit("orgs/initech.yaml", &format!("lifecycle: {last}"), &format!("lifecycle: {stage}"));

@@ -60,10 +60,6 @@ fn release(project: &Project, version: &str) {
     );
 }
 
-fn append(project: &Project, file: &str, lines: &str) {
-    project.write(file, project.read(file) + lines + "\n");
-}
-
 /// Starts the command, and kills it once a command that has `text` is running. That one is left running.
 fn kill_during(project: &Project, command: &str, text: &str) {
     project.knob("hold_tasks", json!({}));

@@ -1,8 +1,9 @@
 use serde_json::json;
 
 use super::lifecycle::ids;
-use super::{ORG, append, migrations, tenant, visit};
+use super::{ORG, migrations, tenant, visit};
 use crate::support::Project;
+use crate::support::census::new_zones;
 
 const NEW: &str = "orgs/apex.yaml";
 
@@ -23,7 +24,7 @@ fn a_rename_keeps_every_id_and_secret_and_the_old_host_redirects() {
     let twin = project.run("apply --yes --format json").exits(3).says("add `renamed_from: acme`");
     assert_eq!(twin.steps(), [""; 0]);
 
-    append(&project, NEW, "    redirect_from: [acme.demo.example]\nrenamed_from: acme");
+    project.append(NEW, "    redirect_from: [acme.demo.example]\nrenamed_from: acme");
     project.run("destroy acme --yes --allow-data-loss").exits(1).says("is being renamed");
     project.run("restart apex --yes").exits(1).says("run `orgform apply apex` first");
     let steps = project.run("apply --yes --format json").exits(0).steps();
@@ -41,7 +42,7 @@ fn a_rename_keeps_every_id_and_secret_and_the_old_host_redirects() {
     project.run("releases apex").exits(0).says("Release 1");
     project.run("status").exits(0).says("renamed to apex");
     project.destroy();
-    assert_eq!(project.sandbox.census(), ["zone demo.example"]);
+    assert_eq!(project.sandbox.census(), new_zones(&["demo.example"]));
 }
 
 #[test]
@@ -49,7 +50,7 @@ fn a_kill_between_the_writes_of_state_loses_nothing() {
     let project = tenant();
     let (old, database) = (project.state("acme"), project.id("acme/coolify.database/main"));
     rename(&project, ORG, NEW);
-    append(&project, NEW, "renamed_from: acme");
+    project.append(NEW, "renamed_from: acme");
     project.sandbox.fault(json!({ "writes_only": true, "effect": "hang_before" }));
     let mut apply = project.spawn("apply --yes --parallel 1");
     project.sandbox.await_fault();
@@ -81,7 +82,7 @@ fn a_kill_between_the_writes_of_state_loses_nothing() {
 fn a_subdomain_changes_the_hosts_and_not_the_slug() {
     let project = tenant();
     project.edit(ORG, "      SESSION:", "      HOST: ${org.host}\n      SESSION:");
-    append(&project, ORG, "subdomain: apex");
+    project.append(ORG, "subdomain: apex");
     project.converge();
     assert_eq!([visit(&project, "apex.demo.example"), visit(&project, "acme.demo.example")], [200, 530]);
     let serving = project.sandbox.control("edge/serving", json!({ "host": "apex.demo.example" }));
@@ -99,7 +100,7 @@ fn an_org_with_every_kind_is_renamed_with_nothing_lost() {
     project.run("apply --yes").exits(3);
     project.converge();
     rename(&project, "orgs/initech.yaml", "orgs/initrode.yaml");
-    append(&project, "orgs/initrode.yaml", "renamed_from: initech");
+    project.append("orgs/initrode.yaml", "renamed_from: initech");
     project.reseed();
     let steps = project.run("apply --yes --format json").exits(0).steps();
     project.assert_converged();

@@ -10,6 +10,7 @@ scenarios! {
     a_database_and_its_backup: DATABASE;
     a_compose_service: SERVICE;
     an_orgs_network: super::network::NETWORK;
+    a_pool_and_a_move: super::moves::POOL_AND_MOVE;
     a_job_and_a_login: super::jobs::JOB_AND_LOGIN;
 }
 
@@ -17,6 +18,17 @@ pub const IMPOSSIBLE: &[(&str, &[Row], &str)] = &[
     ("coolify.project", &[Change, Replace], "its one field follows from the names of platform and scope"),
     ("coolify.proxy", &[Change, Replace], "it is one fixed setting, and whatever a person has set stands"),
     ("coolify.network", &[Change], "Coolify cannot move a container, so none of it can change"),
+    ("coolify.placement", &[Drift, Replace], "only state holds it, and it changes in place"),
+    (
+        "coolify.move",
+        &[Create, Drift, Replace, Delete],
+        "no file declares one, and state forgets it once it is over",
+    ),
+    (
+        "coolify.old_copy",
+        &[Create, Change, Drift, Replace, Delete],
+        "only a move makes one, and only a flag deletes it; see servers/moves.rs and the sweep",
+    ),
     ("coolify.job", &[Drift], "nothing of it lasts in Coolify"),
     ("coolify.login", &[Drift, Replace], "Coolify cannot see into a database, and only `rotate` replaces it"),
     (
@@ -61,6 +73,8 @@ const WEB: &str = "apps:
     tasks: { tidy: { schedule: daily, command: tidy up } }
 ";
 
+const FROM_GIT: &str = "git: { repository: docker/welcome-to-docker, build: dockerfile }";
+
 const APP_CHANGED: &[&str] = &[
     "update platform/coolify.app/web",
     "update platform/coolify.env/apps.web.MODE",
@@ -72,12 +86,17 @@ const APP_CHANGED: &[&str] = &[
 ];
 
 fn assert_app_changed(project: &Project) {
+    assert_eq!(project.container("web")["image_or_commit"], "nginx:2");
+    assert_settings_changed(project);
+}
+
+fn assert_settings_changed(project: &Project) {
     let container = project.container("web");
     let volume = format!("{}-data", project.id("platform/coolify.app/web"));
     assert_has(
         &container,
         json!({
-            "image_or_commit": "nginx:2", "env": {"MODE": "two"}, "files": {"/etc/app.conf": "b = 2"},
+            "env": {"MODE": "two"}, "files": {"/etc/app.conf": "b = 2"},
             "volumes": {"/srv": volume}, "rolled": false,
         }),
     );
@@ -170,7 +189,7 @@ const APP: Scenario = Scenario {
         },
         Stage {
             row: Replace,
-            act: |project| project.edit(FILE, "    port:", "    server: second\n    port:"),
+            act: |project| project.edit(FILE, "image: nginx:2", FROM_GIT),
             steps: &[
                 "replace platform/coolify.app/web",
                 "replace platform/coolify.env/apps.web.MODE",
@@ -181,16 +200,14 @@ const APP: Scenario = Scenario {
                 "deploy platform/coolify.verify/web",
             ],
             check: |project| {
-                assert_app_changed(project);
+                assert_settings_changed(project);
                 assert_eq!(project.list("/applications").len(), 1);
-                assert_eq!(project.live("app/web")["destination"]["server"]["name"], "second");
+                assert_eq!(project.live("app/web")["git_repository"], "docker/welcome-to-docker");
             },
         },
         Stage {
             row: Delete,
-            act: |project| {
-                project.write(FILE, platform("apps:\n  web: { image: 'nginx:2', server: second }\n"))
-            },
+            act: |project| project.write(FILE, platform(&format!("apps:\n  web: {{ {FROM_GIT} }}\n"))),
             steps: &[
                 "update platform/coolify.app/web",
                 "delete platform/coolify.env/apps.web.MODE",

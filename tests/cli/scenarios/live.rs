@@ -18,6 +18,7 @@ const UNCOMPARED: &[&str] =
     &["/cloudflare.zone/", "/coolify.proxy/", "/coolify.verify/", "/aws.secret_watch/"];
 const NEVER: &[(&str, &str)] = &[
     ("/aws.bootstrap/", "the CDKToolkit stack is shared, and is never deleted"),
+    ("/cloudflare.zone_setting/", "a zone would keep the setting"),
     ("/issuer.", "its issuer exists only in the sandbox"),
     ("/orgform.protection/", "it reaches no vendor"),
 ];

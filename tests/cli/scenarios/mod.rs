@@ -10,6 +10,7 @@ mod issuer;
 mod jobs;
 mod live;
 mod local;
+mod moves;
 mod network;
 mod sign_in;
 mod zitadel;

@@ -117,6 +117,24 @@ impl Census<'_> {
             );
             let mut rules = self.document(&format!("{at}/rulesets/phases/http_ratelimit/entrypoint"));
             self.note("rate limit", &items(rules["rules"].take()), &["/expression"]);
+            for (what, phase) in [("firewall", "firewall_custom"), ("redirect", "dynamic_redirect")] {
+                let mut rules =
+                    self.document(&format!("{at}/rulesets/phases/http_request_{phase}/entrypoint"));
+                self.note(what, &items(rules["rules"].take()), &["/action", "/expression"]);
+            }
+            let hostnames = self.pages(&format!("{at}/custom_hostnames"));
+            self.note("custom hostname", &hostnames, &["/hostname", "/custom_origin_server"]);
+            let fallback = self.document(&format!("{at}/custom_hostnames/fallback_origin"));
+            self.note(
+                "fallback origin",
+                Vec::from_iter(fallback.get("origin").map(|_| fallback.clone())).as_slice(),
+                &["/origin"],
+            );
+            let setting = |id| text(&self.document(&format!("{at}/settings/{id}")), "/value").to_owned();
+            let settings = ["ssl", "min_tls_version", "always_use_https"].map(setting).join(" ");
+            self.lines.extend(
+                (settings != "flexible 1.0 off").then(|| format!("zone {} {settings}", text(&zone, "/name"))),
+            );
         }
         for tunnel in self.pages(&format!("{account}/cfd_tunnel?is_deleted=false")) {
             let mut document =
@@ -295,4 +313,9 @@ impl Census<'_> {
             ));
         }
     }
+}
+
+/// The lines of zones that orgform made, which a destroy leaves.
+pub fn new_zones(names: &[&str]) -> Vec<String> {
+    names.iter().flat_map(|name| [format!("zone {name}"), format!("zone {name} strict 1.2 on")]).collect()
 }

@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use super::Project;
 
 pub const ACCOUNT: &str = "0123456789abcdef0123456789abcdef";
+pub const FIREWALL: &str = "http_request_firewall_custom";
+pub const REDIRECTS: &str = "http_request_dynamic_redirect";
 pub const WORKER: &str = "export default { fetch: () => new Response('one') };\n";
 /// A platform with a tunnel and a Coolify, and no domain.
 pub const PLATFORM: &str = "\
@@ -100,8 +102,16 @@ impl Dashboard<'_> {
     }
 
     pub fn rate_limits(&self, domain: &str) -> Vec<Value> {
-        let ruleset = self.get(&format!("{domain}/rulesets/phases/http_ratelimit/entrypoint"));
+        self.rules(domain, "http_ratelimit")
+    }
+
+    pub fn rules(&self, domain: &str, phase: &str) -> Vec<Value> {
+        let ruleset = self.get(&format!("{domain}/rulesets/phases/{phase}/entrypoint"));
         ruleset["rules"].as_array().cloned().unwrap_or_default()
+    }
+
+    pub fn put_rules(&self, domain: &str, phase: &str, rules: Vec<Value>) {
+        self.call("PUT", &format!("{domain}/rulesets/phases/{phase}/entrypoint"), json!({"rules": rules}));
     }
 
     fn configuration(&self) -> String {

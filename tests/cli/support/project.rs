@@ -58,6 +58,10 @@ impl Folder {
         std::fs::write(path, content).unwrap();
     }
 
+    pub fn append(&self, name: &str, lines: &str) {
+        self.write(name, self.read(name) + lines + "\n");
+    }
+
     /// Replaces the first `from`, which must be there.
     #[track_caller]
     pub fn edit(&self, name: &str, from: &str, to: &str) {
@@ -192,6 +196,11 @@ impl Project {
     #[track_caller]
     pub fn destroy(&self) -> Run {
         self.run("destroy --all --yes --allow-data-loss --format json").exits(0)
+    }
+
+    /// What a visitor gets. `docs/sandbox.md` lists the members of `visit`.
+    pub fn visit(&self, visit: Value) -> Value {
+        self.sandbox.control("edge/visit", visit)
     }
 
     /// One output's value, sensitive or not.

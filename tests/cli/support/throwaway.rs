@@ -19,6 +19,7 @@ pub const FOLDER: &str = "ORGFORM_LIVE_DIR";
 pub const DOMAIN: &str = "ORGFORM_LIVE_DOMAIN";
 pub const ACCOUNT_ID: &str = "ORGFORM_LIVE_ACCOUNT_ID";
 pub const SERVER: &str = "ORGFORM_LIVE_SERVER";
+pub const SECOND_SERVER: &str = "ORGFORM_LIVE_SECOND_SERVER";
 /// How the name of every throwaway platform, and of its folder, starts.
 pub const PREFIX: &str = "oftest";
 
@@ -33,7 +34,9 @@ const VENDORS: &[(&str, &[&str])] = &[
 /// What a scenario expects to exist, and the variable that names the real one.
 const EXPECTED: &[(&str, &str, &str)] = &[
     ("server: ", "main", SERVER),
-    ("server: ", "second", "ORGFORM_LIVE_SECOND_SERVER"),
+    ("server: ", "second", SECOND_SERVER),
+    ("servers: [", "main", SERVER),
+    ("servers: [", "second", SECOND_SERVER),
     ("storage: ", "near", "ORGFORM_LIVE_STORAGE"),
     ("storage: ", "far", "ORGFORM_LIVE_SECOND_STORAGE"),
     ("domain: ", "acme.test", SECOND_DOMAIN),

@@ -1,10 +1,12 @@
 //! DNS records, and the entries of `dns`.
 
+pub mod rdata;
 mod section;
+mod zone_file;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use self::section::DnsRecord;
+pub use self::section::{Dns, DnsRecord};
 use self::section::{RecordType, Ttl};
 use super::zone::in_zone;
 use crate::kinds::cloudflare::{IN_ZONE, InZone};
@@ -47,13 +49,21 @@ pub const NAME: &str = "DNS name";
 const LONGEST_LABEL: usize = 48;
 
 pub fn resources(cx: &mut Cx<'_, '_>, zone: &Address, domain: &str) {
-    use RecordType::{A, Aaaa, Cname, Ns};
+    use RecordType::{A, Aaaa, Cname, Ds, Ns};
     let mut claimed = BTreeSet::new();
     let mut firsts = BTreeMap::<String, &DnsRecord>::new();
-    for record in &cx.scope.dns {
+    let mut delegations = BTreeMap::<String, Vec<Address>>::new();
+    // Cloudflare takes a DS record only where the NS records are.
+    let (signed, others): (Vec<_>, Vec<_>) = cx.scope.dns.iter().partition(|record| *record.r#type == Ds);
+    for record in others.into_iter().chain(signed) {
         let (name, kind) = (record.name.in_zone(domain), *record.r#type);
         let first = *firsts.entry(name.clone()).or_insert(record);
-        if name != domain && (kind == Ns) != (*first.r#type == Ns) {
+        if kind == Ds && (name == domain || !matches!(*first.r#type, Ns | Ds)) {
+            let hint = "put it beside the NS records of a subdomain; a zone's own goes to its registrar";
+            cx.error(&record.span, format!("`{name}` is not delegated, so it can have no DS record"), hint);
+            continue;
+        }
+        if name != domain && kind != Ds && (kind == Ns) != (*first.r#type == Ns) {
             let clash = Diagnostic::error(format!("`{name}` has NS records, so it can have no others"));
             let clash = clash.at(&record.span).also(&first.span, "the other one");
             cx.report(clash.hint("put the others in the zone that the NS records delegate to"));
@@ -86,7 +96,12 @@ pub fn resources(cx: &mut Cx<'_, '_>, zone: &Address, domain: &str) {
             _ => cx.plain_text(&record.content, None),
         };
         let address = cx.address(&DNS_RECORD, identity(&name, record, &content));
+        let delegation = delegations.get(&name).filter(|_| kind == Ds).cloned().unwrap_or_default();
+        if kind == Ns {
+            delegations.entry(name.clone()).or_default().push(address.clone().into());
+        }
         let resource = Resource::new(address, "dns", &record.span)
+            .after(delegation)
             .field(DNS_RECORD.name, name)
             .field(DNS_RECORD.kind, kind.as_str())
             .field(DNS_RECORD.content, content)

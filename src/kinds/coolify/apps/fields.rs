@@ -21,7 +21,7 @@ kind! {
         writes: Writes { vet, deletes_later: true, ..Writes::DUPLICATING },
         release: &APP,
     }
-    shares NAMED: Named { name => [Locates, Inert], }
+    shares NAMED: Named { name => [Locates, Inert], besides => [Uncompared, Inert], }
     shares ON_SERVER: OnServer { server => [Replaces, Inert], }
     shares IN_PROJECT: InProject { project => [Inert], network => [Uncompared, Inert], }
     shares LIMITED: Limited {}

@@ -14,7 +14,8 @@ pub use self::fields::{
 pub use self::section::{App, BuildPack, Commands, Git, Verify};
 use super::deployment::placed;
 use super::order::predecessors;
-use super::placement::{look_up, reach, server_name, with_limits};
+use super::placement::{look_up, reach, with_limits};
+use super::servers::server_name;
 use super::way_in::{self, domains, has_tunnel};
 use super::{compose, entrypoint_option, variables};
 use crate::declaration::{Entry, Located, Text};
@@ -31,8 +32,8 @@ fn alias(cx: &Cx<'_, '_>, key: &str) -> String {
 }
 
 pub fn outputs(cx: &mut Cx<'_, '_>, key: &str, app: &App) {
-    if let Some(site) = cx.sites_of(Target::App(key)).first() {
-        cx.define(format!("apps.{key}.url"), site.url());
+    cx.define_urls(&format!("apps.{key}"), Target::App(key));
+    if let Some(site) = cx.named_sites(Target::App(key)).first() {
         cx.define(format!("apps.{key}.host"), site.host.clone());
     }
     let port = app.port.as_ref().map(|port| format!(":{}", port.value)).unwrap_or_default();
@@ -43,7 +44,7 @@ pub fn outputs(cx: &mut Cx<'_, '_>, key: &str, app: &App) {
     }
 }
 
-pub fn resources<'a>(cx: &mut Cx<'_, 'a>, key: &'a str, app: &Entry<App>) {
+pub fn resources(cx: &mut Cx<'_, '_>, key: &str, app: &Entry<App>) {
     let sites = cx.served_sites(Target::App(key));
     let (resource, owner) = placed(cx, &APP, "apps", key, app, app.server.as_ref());
     let consumer = consumer(cx, key, app);
@@ -68,7 +69,7 @@ pub fn resources<'a>(cx: &mut Cx<'_, 'a>, key: &'a str, app: &Entry<App>) {
 
 pub fn consumer(cx: &Cx<'_, '_>, key: &str, app: &Entry<App>) -> Consumer {
     Consumer {
-        url: cx.sites_of(Target::App(key)).first().map(Site::url),
+        url: cx.named_sites(Target::App(key)).first().map(Site::url),
         server: server_name(cx, app.server.as_ref()),
         ..Consumer::new("apps", key, app)
     }
@@ -126,11 +127,14 @@ fn application(
     // Two containers cannot hold one port of the server.
     resource.succeeds.take_if(|_| !app.ports.is_empty());
     resource.create_first = app.ports.is_empty() && app.volumes.is_empty();
-    with_limits(way_in::fields(cx, resource, sites), app.limits.as_ref())
+    with_limits(way_in::fields(cx, resource, sites, "", None), app.limits.as_ref())
         .field(APP.port, app.port.as_ref().map(|port| port.value))
         .field(APP.ports, (!ports.is_empty()).then_some(ports))
-        .field(APP.hosts, domains(cx, sites, None, app.server.as_ref()))
-        .field(APP.force_https, (has_tunnel(cx) && !sites.is_empty()).then_some(false))
+        .field(APP.hosts, domains(sites, None))
+        .field(
+            APP.force_https,
+            (has_tunnel(cx) && sites.iter().any(|site| !site.is_wildcard())).then_some(false),
+        )
         .field(APP.strip_prefix, sites.iter().any(|site| site.path.is_some()).then_some(false))
         .field(APP.health, app.health.as_ref().map(|health| health.path.to_string()))
         .optional(APP.start_period, start_period.map(|period| period.as_secs()))

@@ -81,6 +81,9 @@ pub fn verification(
     sites: &[Site<'_>],
     deployment: &Resource<DeploymentKind>,
 ) {
+    // Whether a custom host answers is up to its customer.
+    let mut sites = Vec::from_iter(sites.iter().filter(|site| !site.is_wildcard()));
+    sites.sort_by_key(|site| site.is_custom);
     let Some(first) = sites.first() else { return };
     let path = verify.path.as_ref().map_or(first.path.as_deref().unwrap_or("/"), |path| path.as_str());
     let Some(site) = sites.iter().find(|site| path.starts_with(site.path.as_deref().unwrap_or_default()))

@@ -1,9 +1,9 @@
 //! An entry of `apps`.
 
 use super::fields::NO_PORT;
-use crate::declaration::Host;
 use crate::declaration::prelude::*;
 use crate::declaration::text::CommandLine;
+use crate::declaration::{Host, HostName};
 use crate::kinds::cloudflare::Access;
 use crate::kinds::coolify::Limits;
 use crate::kinds::coolify::checks::{around_access, check_distinct, check_image};
@@ -15,6 +15,7 @@ choices! {
 }
 
 records! {
+    #[derive(Default)]
     pub struct App {
         /// The repository to build, instead of an `image`.
         pub git: Option<Git>,
@@ -30,7 +31,7 @@ records! {
         pub after: Vec<Located<String>>,
         /// The port that the app listens on.
         pub port: Option<Located<u16>> [1..=65535],
-        /// `@`, labels or full names, each perhaps with a `/path`. Without any, the app has no public address.
+        /// `@`, `*`, labels or full names, each perhaps with a `/path`. Without any, the app has no public address.
         pub hosts: Vec<Located<Host>>,
         /// Earlier hosts, which redirect to the first of `hosts` with their path and query.
         pub redirect_from: Vec<Located<Host>>,
@@ -141,6 +142,17 @@ impl Rules for App {
 
     fn check_values(&mut self, cx: &mut Context) {
         check_image(self.image.as_ref(), cx);
+        let is_wildcard = |host: &Located<Host>| matches!(host.name, HostName::Wildcard(_));
+        if let Some(host) =
+            self.redirect_from.iter().find(|host| is_wildcard(host) || self.hosts.iter().all(is_wildcard))
+        {
+            cx.error(&host.span, "a redirect cannot lead from or to a wildcard", "name one host");
+        }
+        if let Some(verify) =
+            self.verify.as_ref().filter(|_| !self.hosts.is_empty() && self.hosts.iter().all(is_wildcard))
+        {
+            cx.error(&verify.span, "`verify` cannot fetch a wildcard", "add one more host to `hosts`");
+        }
         for host in self.redirect_from.iter().filter(|host| host.path.is_some()) {
             cx.error(&host.span, "only a whole host can redirect", "remove the path, which is kept anyway");
         }

@@ -12,7 +12,8 @@ pub use self::outline::looks_secret;
 pub use self::rewrite::carriers;
 use self::rewrite::{Form, Rewriter};
 use super::checks::text_of;
-use super::placement::{look_up, server_name};
+use super::placement::look_up;
+use super::servers::server_name;
 use super::stores;
 use crate::kinds::coolify::{
     COMPOSE, COMPOSE_WITH_FILES, Published, SERVICE, Service, ServiceKind, USUAL_PROXY_PORTS,
