@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from coolify_host import Host
+from docker_host import serve
 from storage import SECRET, Storage
-from support import Tally, expect
+from support import ROOT, Tally, expect, free_port
 
 PLATFORM = """\
 version: 1
@@ -156,11 +157,34 @@ def a_dump_that_is_cut_short_or_out_of_reach_changes_nothing(host: Tenants) -> N
     expect(host.rows("acme"), damaged)
 
 
+def a_move_to_another_server_brings_the_latest_rows(host: Tenants) -> None:
+    before, old = host.rows("acme"), host.engine("acme")
+    host.vendor("POST", "/_sandbox/seed", {"servers": ["second"]})
+    host.edit("orgs/acme.yaml", "databases:", "server: second\ndatabases:")
+    host.converge()
+    assert host.engine("acme") is not old, "the database has not moved"
+    expect(host.rows("acme"), before)
+
+
 def a_task_that_coolify_repeats_runs_its_command_once(host: Host) -> None:
     host.run("apply --yes", 1, says="| it's broken")
     (task,) = host.knob("task_runs")
     expect(host.execute(task), (3, "it's broken\norgform: exit 3\n"))
     expect(host.local(f"containers/{task['resource']}/runs").read_text(), "once\n")
+
+
+def a_moves_check_passes_only_on_the_right_answer(host: Host) -> None:
+    script = (ROOT / "src/providers/coolify/scripts/verify.sh").read_text()
+    port = serve(host.cleanup, ("127.0.0.1", 0), lambda request: [request.headers["host"], request.path])
+
+    def check(port: int, contains: str) -> tuple[int, str]:
+        env = {"URL": f"http://127.0.0.1:{port}/up[1]", "HOST": "a.example", "SECONDS": "0", "CONTAINS": contains}
+        env = {f"VERIFY_{name}": value for name, value in env.items()}
+        return host.execute({"resource": "check", "image": "curl", "mounts": {}, "command": script, "env": env})
+
+    expect(check(port, '"a.example", "/up[1]"'), (0, ""))
+    expect(check(port, "a*e"), (1, "it answers HTTP 200 without the text of verify.contains\n"))
+    expect(check(free_port(), ""), (1, "it does not answer\n"))
 
 
 JOB = """jobs: { migrate: { image: "alpine:3.22", command: "echo once >>runs; echo \\"it's broken\\" >&2; exit 3" } }"""
@@ -171,6 +195,7 @@ CASES = [
     one_orgs_dump_goes_into_another,
     a_dump_on_the_server_is_restored,
     a_dump_that_is_cut_short_or_out_of_reach_changes_nothing,
+    a_move_to_another_server_brings_the_latest_rows,
 ]
 
 if __name__ == "__main__":
@@ -178,7 +203,8 @@ if __name__ == "__main__":
     with ExitStack() as running:
         storage = Storage(running)
         files = {"platform.yaml": PLATFORM + JOB}
-        tally.each([a_task_that_coolify_repeats_runs_its_command_once], lambda cleanup: Host(cleanup, storage, files))
+        scripts = [a_task_that_coolify_repeats_runs_its_command_once, a_moves_check_passes_only_on_the_right_answer]
+        tally.each(scripts, lambda cleanup: Host(cleanup, storage, files))
         for data in ALL_DATA:
             print(data.engine, flush=True)
             tally.together(CASES, partial(Tenants, storage, data))

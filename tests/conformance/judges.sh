@@ -14,6 +14,7 @@ judge() {
   env -i PATH="$PATH" ORGFORM_BIN="$ORGFORM_BIN" "$1" "$conformance/$2" "${@:3}" || failed=1
 }
 judge "$judges/sdks/bin/python" cloudflare_sdk.py
+judge "$judges/sdks/bin/python" cloudflare_edge.py
 judge "$judges/sdks/bin/python" zitadel_sdk.py
 judge "$judges/octodns/bin/python" octodns_zones.py
 judge python3 meilisearch.py "$judges/meilisearch"

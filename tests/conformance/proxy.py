@@ -8,6 +8,7 @@ import json
 import re
 import sys
 from contextlib import ExitStack
+from fnmatch import fnmatch
 from pathlib import Path
 
 from docker_host import CLOUDFLARE, CONTAINER, INTERNET, Answer, DockerHost
@@ -116,7 +117,8 @@ class Server(Project):
         tunnel = f"/client/v4/accounts/{ACCOUNT}/cfd_tunnel/{self.output('platform', 'tunnel.id')}/configurations"
         rules = self.vendor("GET", tunnel)["result"]["config"]["ingress"]
         path = path.partition("?")[0]
-        return next(rule for rule in rules if rule.get("hostname") == host and re.search(rule.get("path", ""), path))
+        matching = (rule for rule in rules if fnmatch(host, rule.get("hostname", "")))
+        return next(rule for rule in matching if re.search(rule.get("path", ""), path))
 
 
 def split(place: str) -> tuple[str, str]:
@@ -182,6 +184,17 @@ def every_host_answers_while_an_old_and_a_new_container_both_run(server: Server)
         expect((answer.name, answer.headers.get("host")), ("web", split(place)[0]))
 
 
+def a_wildcard_takes_only_the_names_that_no_other_app_has(server: Server) -> None:
+    server.edit("orgs/acme.yaml", "hosts: [app/v1]", "hosts: [app/v1, '*']")
+    server.converge()
+    server.boot()
+    for place, name in (PUBLIC | GUARDED | {"north/x": "api", "south/": "api"}).items():
+        answer = server.visit(place)
+        expect((place, answer.name, answer.headers.get("host")), (place, name, split(place)[0]))
+    expect(server.visit("north/x", "http").location, "https://north.acme.example/x")
+    no_guarded_container_answers_any_other_sender(server)
+
+
 def compose_delivers_each_value_as_it_was_declared(server: Server) -> None:
     env = json.dumps(VALUES, ensure_ascii=False)
     server.write("orgs/acme.yaml", f"apps:\n  web: {{ image: 'web:1', env: {env} }}\n")
@@ -231,7 +244,11 @@ def main() -> None:
     ]
     print("Behind the tunnel")
     tally.together(either + tunnelled, lambda cleanup: Server(cleanup, TUNNEL).boot())
-    tally.each([every_host_answers_while_an_old_and_a_new_container_both_run], lambda it: Server(it, TUNNEL))
+    changed = [
+        every_host_answers_while_an_old_and_a_new_container_both_run,
+        a_wildcard_takes_only_the_names_that_no_other_app_has,
+    ]
+    tally.each(changed, lambda cleanup: Server(cleanup, TUNNEL))
     print("With origin_ip")
     tally.together(either, lambda cleanup: Server(cleanup, "origin_ip: 192.0.2.7").boot())
     print("Values")

@@ -23,6 +23,7 @@ domain: demo.example
 coolify: { url: "https://coolify.example" }
 suspended: { redirect: "https://demo.example/billing?name=${org.title}" }
 """
+REDIRECT = 'redirects: { docs: { from: help/a, to: "https://docs.example/v2", status: 307 } }\n'
 ORG = r"""
 secrets: { token: { generate: 32 }, pair: { generate: ed25519 } }
 buckets: { media: {} }
@@ -196,7 +197,7 @@ def an_earlier_host_and_a_suspended_one_redirect(fleet: Fleet) -> None:
     project = fleet.project
     project.edit("platform.yaml", " }\n", ', tunnel: { origin: "http://coolify-proxy:80" } }\n' + HOSTING)
     app = 'apps: { web: { image: "demo/web:1", hosts: ["@"], redirect_from: [%s.demo.example] } }\n'
-    project.write("orgs/initrode.yaml", app % "initech")
+    project.write("orgs/initrode.yaml", app % "initech" + REDIRECT)
     project.write("orgs/hooli.yaml", app % "nucleus" + "lifecycle: suspended\ntitle: A & B\n")
     fleet.deploy()
 
@@ -208,6 +209,7 @@ def an_earlier_host_and_a_suspended_one_redirect(fleet: Fleet) -> None:
         return reply.status, reply.getheader("location")
 
     expect(visit("initrode", "initech"), (308, "https://initrode.demo.example/a/b?c=1"))
+    expect(visit("initrode", "initrode-help"), (307, "https://docs.example/v2/b?c=1"))
     expect(visit("hooli", "hooli"), (302, "https://demo.example/billing?name=A%20%26%20B"))
     expect(visit("hooli", "other"), (404, None))
 
