@@ -86,8 +86,8 @@ pub struct Succession {
     /// An output that must be there before the new resource is of any use. A host's record can be written in
     /// a pending zone, for example, but nobody reaches it until the zone is active.
     pub once: Option<Ref>,
-    /// Another kind whose objects it may take over from.
-    pub also_from: Option<&'static str>,
+    /// Other kinds whose objects it may take over from.
+    pub also_from: Vec<&'static str>,
 }
 
 /// What a write needs of running containers, which would be harmed by it if they were deployed without `field`.

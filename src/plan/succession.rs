@@ -28,7 +28,7 @@ impl<'a> Planner<'a> {
         let mut edges = self.displacements();
         for resource in self.inputs.request.wanted(self.inputs.desired) {
             let Some(succession) = resource.succeeds.as_deref() else { continue };
-            for kind in [resource.address.kind.name].into_iter().chain(succession.also_from) {
+            for kind in [resource.address.kind.name].into_iter().chain(succession.also_from.iter().copied()) {
                 let Some(olds) = leaving.get(&(&resource.address.scope, kind)) else { continue };
                 edges.extend(self.wait_for_steps(resource, succession, olds));
                 edges.extend(self.wait_for_switch(resource, succession, olds));

@@ -23,6 +23,8 @@ pub(super) struct Database {
     pub id: String,
     pub fields: Values<DatabaseKind>,
     backup: Option<Record<BackupKind>>,
+    /// The ids of the old copies that moves have left.
+    predecessors: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -58,8 +60,15 @@ impl Database {
     }
 
     pub async fn backups(&self, coolify: &Operations) -> Result<Vec<Backup>, Error> {
-        let dumps =
+        let mut dumps =
             coolify.dumps(&self.id, self.schedule()).await.map_err(|error| error.during(&self.address))?;
+        for old in &self.predecessors {
+            if coolify.whereabouts("databases.", old).await?.is_some() {
+                let stored = coolify.dumps(old, None).await?.into_iter().filter(|dump| dump.in_storage);
+                dumps.extend(stored.map(|dump| Dump { on_server: false, ..dump }));
+            }
+        }
+        dumps.sort_by_key(|dump| std::cmp::Reverse(dump.at));
         Ok(dumps.into_iter().map(|dump| self.describe(dump)).collect())
     }
 }
@@ -99,7 +108,14 @@ impl Workspace {
                 .get(&Address::new(scope, &BACKUP, &address.name))
                 .cloned()
                 .map(Record::recast);
-            Some(Database { address: address.clone(), id, fields: Values::of(&record.fields), backup })
+            let predecessors = super::relocation::predecessors(&document.records, address);
+            Some(Database {
+                address: address.clone(),
+                id,
+                fields: Values::of(&record.fields),
+                backup,
+                predecessors,
+            })
         };
         let mut all = Vec::from_iter(document.records.iter().filter_map(database));
         let known = Vec::from_iter(all.iter().map(|it| it.address.name.clone()));

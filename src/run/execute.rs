@@ -173,9 +173,15 @@ impl Run<'_> {
         self.scopes.iter().filter(|scope| self.ledger.trial(scope).is_some()).collect()
     }
 
-    /// Marks every org that the rollout has changed to be taken back, and says whether there is any.
+    /// Marks every org that the rollout has changed to be taken back, and says whether there is any. One that is
+    /// half way to another server has nothing to go back to but by an apply.
     fn recall(&self, aims: &BTreeMap<&ScopeName, String>) -> bool {
-        let orgs = self.on_trial();
+        let mut orgs = self.on_trial();
+        orgs.retain(|org| {
+            let mut is_moving = false;
+            self.ledger.edit(org, |document| is_moving = relocation::is_moving(&document.records));
+            !is_moving
+        });
         for (org, aim) in orgs.iter().filter_map(|org| aims.get_key_value(org)) {
             self.ledger.edit(org, |document| {
                 let before = document.releases.trial.as_ref().and_then(|trial| trial.before);

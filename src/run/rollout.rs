@@ -173,7 +173,10 @@ impl Workspace {
         let aims = aims(&self.files.expanded.desired);
         if owed.into_iter().all(|(org, trial)| aims.get(org) == Some(&trial.aim)) {
             request.purpose = Purpose::Rollback(Rollback::Rollout);
-            request.scopes.remove(&ScopeName::platform());
+            let is_moving = |org: &ScopeName| {
+                documents.get(org).is_some_and(|it| super::relocation::is_moving(&it.records))
+            };
+            request.scopes.retain(|scope| !scope.is_platform() && !is_moving(scope));
         }
     }
 }

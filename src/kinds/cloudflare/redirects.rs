@@ -6,7 +6,7 @@ use super::{CUSTOM_HOSTNAME, DNS_RECORD, IN_ZONE, InZone, ZONE, dns};
 use crate::declaration::prelude::*;
 use crate::declaration::{Host, HostName};
 use crate::kinds::expand::Cx;
-use crate::model::{Address, Diagnostic, Docs, Ref, Resource, Span, Takeover, kind};
+use crate::model::{Address, Diagnostic, Docs, Ref, Resource, Span, Succession, Takeover, kind};
 
 records! {
     pub struct Redirect {
@@ -121,7 +121,11 @@ pub fn resources(cx: &mut Cx<'_, '_>) -> Vec<Forward> {
                 .entry(&REDIRECT, "redirects", key, redirect)
                 .field(REDIRECT.from, from)
                 .field(REDIRECT.to, to)
-                .field(REDIRECT.status, *redirect.status);
+                .field(REDIRECT.status, *redirect.status)
+                .succeeding(Succession {
+                    also_from: vec![super::INGRESS.description().name],
+                    ..Succession::default()
+                });
             cx.add(in_zone(rule, &zone));
         } else {
             let custom = cx.is_custom(&host).then(|| cx.address(&CUSTOM_HOSTNAME, &host));

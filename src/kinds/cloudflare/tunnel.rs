@@ -125,7 +125,10 @@ pub fn add_rule(cx: &mut Cx<'_, '_>, site: &Site<'_>, guards: &[Address]) {
     let has_other = cx.sites_of(site.target).iter().any(|other| !other.is_custom);
     if !site.is_custom || !has_other {
         let pointer = if site.is_custom { DNS_RECORD.description() } else { CUSTOM_HOSTNAME.description() };
-        rule = rule.succeeding(Succession { also_from: Some(pointer.name), ..site.succession() });
+        rule = rule.succeeding(Succession {
+            also_from: vec![pointer.name, super::REDIRECT.description().name],
+            ..site.succession()
+        });
     }
     cx.add(Resource { needs_running, create_first: true, ..rule });
 }

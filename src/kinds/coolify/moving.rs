@@ -83,6 +83,8 @@ kind! {
         destination: String = "copy.destination",
         /// Its data goes to its successor.
         is_carried: bool = "copy.is_carried",
+        /// It was the one in use, unlike what a move that was taken back has left.
+        has_served: bool = "copy.has_served",
         /// It is stopped, and no longer bears its successor's name and mark.
         is_set_aside: bool = "copy.is_set_aside",
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::connectors;
 use super::deployment::deployment_of;
-use super::servers::far_server;
+use super::servers::{far_server, tunnel_server};
 use super::way_in::has_tunnel;
 use crate::declaration::{Host, HostName, Located, Reference, Text};
 use crate::kinds::coolify::{APP, SERVICE, WAY_IN};
@@ -45,6 +45,14 @@ fn backend(
     let is_token = |used: &Reference| used.path.ends_with(&["tunnel".to_owned(), "token".to_owned()]);
     if owner.scope.is_platform() && env.values().flat_map(Text::references).any(is_token) {
         cx.all.connectors.entry(None).or_default().push(deployment.clone());
+        let first = tunnel_server(cx.platform).filter(|_| server.is_none() && far_server(cx, None).is_some());
+        if let Some(first) = first {
+            let message = format!(
+                "the tunnel leads to `{first}`, and its connector `{section}.{}` would run on another server",
+                owner.name
+            );
+            cx.error(&first.span, message, format!("give the connector `server: {first}`"));
+        }
     }
     Backend { owner, deployment, ready_field: WAY_IN.behind.name(), far_server: far_server(cx, server) }
 }

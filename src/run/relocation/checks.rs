@@ -136,8 +136,7 @@ impl Mover<'_> {
         {
             (format!("the engine or the image of `{name}` changes too"), first("apply that"))
         } else if !self.from.is_usable {
-            let hint =
-                format!("{}; then `orgform restore --file` loads one of its dumps", self.without_data());
+            let hint = format!("{}; then `orgform restore` loads one of its dumps", self.without_data());
             (format!("Coolify cannot use the server `{old}`, so `{name}` cannot be dumped"), hint)
         } else if !has_storage || !self.from.uploads_dumps {
             let reason =

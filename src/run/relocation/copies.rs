@@ -16,6 +16,7 @@ pub struct OldCopy {
     pub destination: Option<String>,
     pub is_carried: bool,
     pub is_set_aside: bool,
+    pub has_served: bool,
     pub holds_data: bool,
 }
 
@@ -70,10 +71,25 @@ pub fn all(records: &Records) -> Vec<OldCopy> {
             destination: notes.get(OLD_COPY.destination).map(str::to_owned),
             is_carried: notes.flag(OLD_COPY.is_carried),
             is_set_aside: notes.flag(OLD_COPY.is_set_aside),
+            has_served: notes.flag(OLD_COPY.has_served),
             holds_data: record.holds_data,
         })
     };
     records.iter().filter(|(address, _)| address.kind.is(&OLD_COPY)).filter_map(copy).collect()
+}
+
+/// Whether the records hold a move that is not over.
+pub fn is_moving(records: &Records) -> bool {
+    all(records).iter().any(|copy| !copy.is_set_aside)
+}
+
+/// Each earlier database of this address, by its id.
+pub fn predecessors(records: &Records, address: &Address) -> Vec<String> {
+    all(records)
+        .into_iter()
+        .filter(|copy| copy.origin == *address && copy.has_served)
+        .map(|copy| copy.id)
+        .collect()
 }
 
 /// Takes the record out of the way of its successor, with those of its parts.
@@ -191,7 +207,7 @@ fn hand_over_runs(records: &mut Records, old: &str, new: &str) {
 
 /// The record of an old copy with no more than it takes to delete that.
 fn bare(record: Record) -> Record {
-    let kept = [OLD_COPY.origin.name(), OLD_COPY.server.name()];
+    let kept = [OLD_COPY.origin.name(), OLD_COPY.server.name(), OLD_COPY.has_served.name()];
     let notes = notes(&record).only(|name| kept.contains(&name)).with(OLD_COPY.is_set_aside, true);
     let edges = Edges { after: record.edges.after.clone(), ..Edges::default() };
     let (fields, outputs) = (Fields::new(), Fields::new());

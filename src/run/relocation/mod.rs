@@ -12,8 +12,8 @@ mod stages;
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::checks::wanted_server;
-pub(super) use self::copies::settle;
 use self::copies::{OldCopy, stage};
+pub(super) use self::copies::{is_moving, predecessors, settle};
 use self::stages::{Stages, is_past_return};
 use super::Workspace;
 use super::code::in_order;
@@ -220,6 +220,7 @@ async fn begin(
     for mover in movers {
         let notes = Notes::new()
             .with(OLD_COPY.destination, mover.to.as_str())
+            .with(OLD_COPY.has_served, true)
             .with(OLD_COPY.is_carried, mover.is_carried(scope));
         copies::put_away(records, &mover.resource.address, &mover.from.server, notes);
     }

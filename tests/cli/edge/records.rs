@@ -33,6 +33,9 @@ _dns SVCB 1 Doh.Globex.Example. port=853
 _25._tcp.mail TLSA 3 1 1 {DIGEST}
 mail SSHFP 4 2 {DIGEST}
 25 PTR mail
+shop CNAME @
+menu TXT "café"
+menu MX 5 @
 sip NAPTR 100 10 "U" "E2U+sip" "!^(.*)$!sip:\\1@globex.example!" .
 $ORIGIN lab.globex.example.
 @ DS 2371 13 2 {DIGEST}
@@ -157,7 +160,8 @@ fn no_damage_to_a_zone_file_is_a_panic() {
     let check = |damages: Vec<(usize, usize, &str)>| {
         let folder = Folder::new(&[("platform.yaml", BARE)]);
         for (number, (at, length, text)) in damages.into_iter().enumerate() {
-            let rest = &whole[(at + length).min(whole.len())..];
+            let (at, end) = (whole.floor_char_boundary(at), whole.floor_char_boundary(at + length));
+            let rest = &whole[end..];
             folder.write(&format!("{number}.zone"), format!("{}{text}{rest}", &whole[..at]));
             folder.write(
                 &format!("orgs/t{number}.yaml"),

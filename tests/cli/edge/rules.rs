@@ -222,3 +222,18 @@ fn what_cannot_work_is_refused_by_validate() {
         (GLOBEX, "180d", "2y", "at most `365d`"),
     ]);
 }
+
+#[test]
+fn a_host_passes_between_a_redirect_and_an_app_without_a_gap() {
+    let project = only(GLOBEX);
+    project.edit(GLOBEX, "[\"@\", \"*\"]", "['@']");
+    project.converge();
+    let redirected = project.read(GLOBEX);
+    let served = redirected.replace("  www: { from", "  # www: { from").replace("['@']", "['@', www]");
+    project.sandbox.control("watch", json!([{ "host": "www.globex.example" }]));
+    for text in [served, redirected] {
+        project.write(GLOBEX, text);
+        project.converge();
+    }
+    assert_eq!(Vec::from_iter(project.sandbox.watched()[0].as_object().unwrap().keys()), ["200", "308"]);
+}

@@ -170,12 +170,25 @@ fn an_archived_org_moves_and_stays_stopped() {
 #[test]
 fn an_org_leaves_a_dead_server_by_its_last_dump() {
     let project = about_to_move(|_| ());
-    let dump = project.run("backup acme --format json").exits(0).stdout;
-    let file = dump.split('"').find(|text| text.ends_with(".dmp")).unwrap();
+    project.run("backup acme").exits(0);
     project.knob("set_server", json!({ "name": "fsn-1", "usable": false }));
-    project.run("apply acme --yes").exits(3).says("`orgform restore --file`");
+    project.run("apply acme --yes").exits(3).says("`orgform restore`");
     project.append(ACME, "leave_behind: [databases.main]");
     project.run("apply acme --yes").exits(0);
-    project.run(&format!("restore acme main --file {file} --yes --allow-data-loss")).exits(0);
+    project.run("backups acme").exits(0).says("offsite");
+    project.run("restore acme main --yes --allow-data-loss").exits(0);
     assert_eq!(server_of(&project, HOST), "fsn-2");
+}
+
+#[test]
+fn a_rollout_that_fails_in_a_move_leaves_the_move_to_the_next_apply() {
+    let project = about_to_move(|project| {
+        project.append("platform.yaml", "rollout: { on_failure: rollback, waves: [{ batch: 1 }] }")
+    });
+    project.edit(ACME, "2.0.0", "2.1.0");
+    project.knob("fail_deploys", json!({ "name": "demo-acme-web" }));
+    project.run("apply --yes").exits(1);
+    project.run("apply --yes").exits(0);
+    assert_eq!(server_of(&project, HOST), "fsn-2");
+    assert_no_row_is_lost(&project);
 }

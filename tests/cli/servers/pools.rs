@@ -102,6 +102,7 @@ fn the_first_tunnel_keeps_its_server_when_the_default_changes() {
     project.edit(PLATFORM, "server: fsn-1", "server: fsn-2");
     project.run("plan").exits(1).says("set `cloudflare.tunnel.server: fsn-1`");
     project.edit(PLATFORM, "tunnel: {", "tunnel: { server: fsn-1,");
+    project.run("validate").exits(1).says("give the connector `server: fsn-1`");
     project.append(PLATFORM, "    server: fsn-1");
     project.converge();
     assert_eq!(servers(&project, ["acme"]), ["fsn-2"]);

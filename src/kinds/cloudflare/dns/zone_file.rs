@@ -24,7 +24,7 @@ const TIME: &str = r"(?:\d+[wdhms])+";
 
 pub fn read(file: &LocalFile, domain: &str, cx: &mut Context) -> Vec<DnsRecord> {
     let Ok(source) = file.source().map_err(|error| cx.report(*error)) else { return Vec::new() };
-    let text = without_units(&source.text);
+    let text = in_ascii(&without_units(&source.text));
     let source = Arc::new(SourceFile { name: source.name.clone(), path: source.path.clone(), text });
     let mut places = match places(&source.text) {
         Ok(places) => places.into_iter(),
@@ -59,7 +59,12 @@ pub fn read(file: &LocalFile, domain: &str, cx: &mut Context) -> Vec<DnsRecord> 
                     }
                     None if is_new => {
                         let message = format!("this {} record cannot be declared", record.rtype());
-                        let hint = format!("remove it; the types are {}", RecordType::CHOICES.join(", "));
+                        let hint = match record.data() {
+                            ZoneRecordData::Caa(_) => {
+                                format!("remove it; the tags are {}", CaaTag::CHOICES.join(", "))
+                            }
+                            _ => format!("remove it; the types are {}", RecordType::CHOICES.join(", ")),
+                        };
                         cx.error(&span, message, hint);
                     }
                     None => {}
@@ -104,11 +109,24 @@ fn without_units(text: &str) -> String {
         .into_owned()
 }
 
+/// A comment, a quoted string, an escape, a bracket, a line's end or a word.
+static TOKEN: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#";.*|"(?s:\\.|[^"\\])*"|(?s:\\.)|[()\n]|[^\s;"()\\]+"#).ok());
+
+/// The library takes other letters in a quoted string only as the escapes of their bytes.
+fn in_ascii(text: &str) -> String {
+    let escape =
+        |byte: u8| if byte.is_ascii() { char::from(byte).to_string() } else { format!("\\{byte:03}") };
+    let token = |found: &Captures<'_>| match found[0].starts_with('"') {
+        true => found[0].bytes().map(escape).collect(),
+        false => found[0].to_owned(),
+    };
+    TOKEN.as_ref().map_or_else(|| text.to_owned(), |pattern| pattern.replace_all(text, token).into_owned())
+}
+
 /// Where each entry stands with its comment, which the library does not tell. The error is the place of a bracket
 /// that is never closed, on which the library would panic.
 fn places(text: &str) -> Result<Vec<Range<usize>>, usize> {
-    static TOKEN: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r#";.*|"(?s:\\.|[^"\\])*"|(?s:\\.)|[()\n]|[^\s;"()\\]+"#).ok());
     let (mut places, mut open, mut start) = (Vec::new(), Vec::new(), None);
     for token in TOKEN
         .iter()
@@ -149,7 +167,12 @@ fn convert(record: &ScannedRecord, span: &Span) -> Option<DnsRecord> {
         seconds => Ttl(seconds.clamp(60, LONGEST_TTL)),
     };
     let number = |number: u16| Some(Located::new(number, span));
-    let target = |name: String| if name.is_empty() { ".".to_owned() } else { name };
+    // The library takes `@` in a record's data for a label in front of the origin.
+    let target = |name: String| match name.trim_start_matches('\\').strip_prefix("@.") {
+        Some(origin) => origin.to_owned(),
+        None if name.is_empty() => ".".to_owned(),
+        None => name,
+    };
     let mut converted = DnsRecord {
         span: span.clone(),
         name: Located::new(RecordName::parse(&format!("{}.", record.owner()))?, span),
@@ -185,7 +208,7 @@ fn convert(record: &ScannedRecord, span: &Span) -> Option<DnsRecord> {
         data if rdata::is_compound(kind.as_str()) => {
             rdata::content(kind.as_str(), &rdata::of_record(kind.as_str(), data)?)?
         }
-        data => data.to_string(),
+        data => target(data.to_string()),
     };
     Some(DnsRecord { content: Text::literal(&content, span), ..converted })
 }
