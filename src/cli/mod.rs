@@ -14,6 +14,7 @@ mod graph;
 mod history;
 mod import;
 mod init;
+mod invite;
 mod kinds;
 mod live;
 mod logs;
@@ -102,6 +103,7 @@ enum Command {
     #[command(subcommand)]
     Secret(secret::Command),
     Rotate(rotate::Args),
+    Invite(invite::Args),
     History(history::Args),
     Import(import::Args),
     Releases(releases::Args),
@@ -151,6 +153,7 @@ async fn dispatch(command: Command, cx: &Context) -> Result<Exit, Failure> {
         Command::Output(args) => output::run(args, cx).await,
         Command::Secret(command) => secret::run(command, cx).await,
         Command::Rotate(args) => rotate::run(args, cx).await,
+        Command::Invite(args) => invite::run(args, cx).await,
         Command::History(args) => history::run(args, cx).await,
         Command::Import(args) => import::run(args, cx).await,
         Command::Releases(args) => releases::run(args, cx).await,

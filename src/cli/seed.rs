@@ -16,6 +16,9 @@ pub fn seed(project: &Project, desired: &Desired) -> Seed {
         cloudflare_account: platform.cloudflare.as_ref().map(|cloudflare| cloudflare.account_id.to_string()),
         servers: platform.coolify.iter().filter_map(|coolify| coolify.server.as_deref().cloned()).collect(),
         zitadel_host: platform.zitadel.as_ref().map(|zitadel| zitadel.url.host()),
+        // An instance that the platform deploys is new, and so has no provider.
+        mail_provider: platform.zitadel.as_ref().is_some_and(|it| it.smtp.is_none())
+            && !desired.hosted.contains_key("zitadel"),
         issuers: platform.issuers.iter().map(|(name, issuer)| service(desired, name, issuer)).collect(),
         ..Seed::default()
     };

@@ -104,6 +104,8 @@ pub struct Writes {
     pub deletes_later: bool,
     /// A write interrupts what other steps talk to, so they all wait for it.
     pub runs_first: bool,
+    /// Nothing refers to the object itself, so a replacement serves whatever relied on the earlier one.
+    pub is_interchangeable: bool,
     /// A project-wide lease to hold during each write.
     pub lease: Option<&'static str>,
 }
@@ -115,6 +117,7 @@ impl Writes {
         may_lose_data: false,
         deletes_later: false,
         runs_first: false,
+        is_interchangeable: false,
         lease: None,
     };
     pub const UNIQUE: Self = Self { repeat: Repeat::Refused, ..Self::DUPLICATING };

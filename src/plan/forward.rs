@@ -6,7 +6,7 @@ use super::order::Node;
 use super::outlook::{Outlook, Present, Stability, not_applied};
 use super::{Action, Planner, Step, Work};
 use crate::model::{
-    Block, Claim, Condition, Evaluated, Loss, Missing, Object, Observation, Obstacle, Phase, Record,
+    Address, Block, Claim, Condition, Evaluated, Loss, Missing, Object, Observation, Obstacle, Phase, Record,
     Resource, Role, Rule,
 };
 
@@ -101,9 +101,14 @@ impl<'a> Planner<'a> {
             Some(node) => self.add_declared(&case, node),
             None => self.refresh(&case),
         }
-        if resource.confined_to.is_none() {
+        // A confined run clears up after itself, and after no other run.
+        if resource.confined_to.is_none() || self.supersedes(address) {
             self.plan_retirement(&case);
         }
+    }
+
+    pub(super) fn supersedes(&self, address: &Address) -> bool {
+        self.nodes.forward(address).is_some_and(|node| matches!(node.step.work, Work::Supersede { .. }))
     }
 
     fn add_declared(&mut self, case: &Case<'a>, mut node: Node) {

@@ -75,6 +75,8 @@ pub struct Request {
     pub spared: BTreeSet<Address>,
     /// What would be spared, and is to be deleted.
     pub discards: BTreeSet<Address>,
+    /// Any loss of data that the plan shows is allowed.
+    pub has_consent: bool,
 }
 
 /// Any but the first does one thing, and leaves all else as state has it.

@@ -154,9 +154,7 @@ impl<'a> Planner<'a> {
         let record =
             if twins.is_empty() { case.record } else { self.revised.get(self.inputs.records, address) };
         let retiring = record.map(|record| record.retiring.as_slice()).unwrap_or_default();
-        let supersedes =
-            self.nodes.forward(address).is_some_and(|node| matches!(node.step.work, Work::Supersede { .. }));
-        if retiring.is_empty() && !supersedes {
+        if retiring.is_empty() && !self.supersedes(address) {
             return;
         }
         let what = if address.kind.role == Role::Key {
@@ -170,7 +168,8 @@ impl<'a> Planner<'a> {
             ..Step::new(address, Action::Delete, Work::Retire)
                 .because(format!("only {what}, which is no longer needed"))
         };
-        self.nodes.add_retirement(Node { block: self.used_elsewhere(address), ..Node::new(step) });
+        let block = self.used_elsewhere(address).filter(|_| !address.kind.writes.is_interchangeable);
+        self.nodes.add_retirement(Node { block, ..Node::new(step) });
     }
 
     fn retire_twins(&mut self, address: &Address, fields: &Fields, twins: &[&Object]) {

@@ -16,6 +16,7 @@ mod jobs;
 mod live;
 mod location;
 mod logs;
+mod people;
 mod placement;
 mod prepare;
 mod promote;

@@ -84,6 +84,7 @@ impl Workspace {
         let desired = query.desired.as_ref().unwrap_or(declared);
         plan::apply_renames(desired, &request, &mut records);
         plan::revive(desired, &request, &mut records);
+        let kept_accounts = super::people::spare_accounts(desired, &mut request, &records);
 
         let needed = providers_reached(&request, desired, &records);
         let drivers = providers::connect(&self.client_settings().await?, &needed).await?;
@@ -112,6 +113,7 @@ impl Workspace {
         }
         plan.warnings
             .extend(relocations.warnings.into_iter().filter(|it| request.scopes.contains(&it.address.scope)));
+        plan.warnings.extend(kept_accounts);
         plan.warnings.append(&mut choice.warnings);
         plan.warnings.extend(request.left_out.iter().cloned());
         plan.refusals

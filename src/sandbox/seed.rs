@@ -20,6 +20,8 @@ pub struct Seed {
     pub s3_storages: BTreeSet<String>,
     /// The host of the declared ZITADEL URL, which is the instance's own domain.
     pub zitadel_host: Option<String>,
+    /// Whether someone has given that instance a mail provider.
+    pub mail_provider: bool,
     /// The account that the sandbox's AWS credentials belong to.
     pub aws_account: Option<String>,
     pub ecr_images: BTreeSet<ImageSeed>,

@@ -108,11 +108,11 @@ impl World {
             Provider::Aws => self.aws.handle(request, context),
             Provider::Registry => self.registry.handle(request),
             Provider::Issuer => {
-                if self.issuer.is_hosted(request)
-                    && !request.is_for_loopback()
-                    && let Err(refusal) = self.edge().reach(&request.host(), &request.path)
-                {
-                    return refusal;
+                if self.issuer.is_hosted(request) && !request.is_for_loopback() {
+                    match self.edge().reach(&request.host(), &request.path) {
+                        Ok(app) => self.issuer.answers_from(request, app.store),
+                        Err(refusal) => return refusal,
+                    }
                 }
                 self.issuer.handle(request)
             }

@@ -36,6 +36,31 @@ fn applies_in_two_passes_converges_and_is_destroyed() {
     assert_eq!(edge["PLATFORM_KEY_SHA256"], hex::encode(<sha2::Sha256 as sha2::Digest>::digest(&key)));
     assert!(!edge.to_string().contains(&key), "the edge host holds only the digest");
 
+    // The invitations went through the platform's own mail service, with a key that is not the broker's.
+    let mails = project.sandbox.control("zitadel/mails", json!({}));
+    let key = project.output("platform", "keys.mail.zitadel.smtp.secret");
+    assert_eq!(Vec::from_iter(mails.as_array().unwrap().iter().map(|mail| &mail["password"])), [&key; 3]);
+    assert_ne!(env("harbour-broker")["MAIL_KEY"], key);
+
+    let registered = || {
+        let keys = project.sandbox.control("issuer/keys", json!({}));
+        let live =
+            keys.as_array().unwrap().iter().filter(|key| key["issuer"] == "broker" && key["live"] == true);
+        assert_eq!(
+            Vec::from_iter(live.map(|key| &key["secret"])),
+            [&env("harbour-console")["BROKER_CLIENT_SECRET"]]
+        );
+        env("harbour-console")["BROKER_CLIENT_ID"].clone()
+    };
+    let before = registered();
+    project.edit(
+        "platform.yaml",
+        "image: harbour/broker:${vars.release}",
+        "git: { repository: harbour/broker }",
+    );
+    project.converge();
+    assert_ne!(registered(), before);
+
     // One org leaves, and the platform's login app forgets it.
     project.run("destroy globex --yes --allow-data-loss").exits(0);
     project.remove("orgs/globex.yaml");

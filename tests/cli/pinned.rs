@@ -25,6 +25,7 @@ fn a_first_plan_and_the_names_in_state() {
     insta::assert_snapshot!("digests", steps.join("\n"));
 
     project.run("apply --yes");
+    project.sandbox.control("seed", serde_json::json!({ "mail_provider": true }));
     project.converge();
     let mut names = BTreeMap::<String, BTreeSet<String>>::new();
     for scope in ["platform", "acme", "globex", "initech"] {

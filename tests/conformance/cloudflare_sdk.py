@@ -15,7 +15,7 @@ from support import ACCOUNT, TOKEN, Project, Tally, expect, full_platform, loopb
 ORIGIN = "http://coolify-proxy:80"
 CATCH_ALL = {"service": "http_status:404"}
 HOSTS = {
-    "harbour.example": "admin ai auth chat edge files globex globex-auth jobs mail sfu",
+    "harbour.example": "admin ai auth broker chat cms edge files globex globex-auth integrations jobs mail sfu",
     "acme.example": "@ auth",
     "initech.example": "@ auth office-app status",
 }

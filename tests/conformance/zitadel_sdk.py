@@ -15,6 +15,7 @@ SERVICES = {
     "authorizations": "Authorization",
     "internal_permissions": "InternalPermission",
     "instances": "Instance",
+    "settings": "Settings",
 }
 LISTS = {
     "organizations.list_organizations": ("result", "id"),
@@ -75,11 +76,28 @@ def reads_the_projects_roles_and_grants(instance: Instance) -> None:
         expect(project["projectAccessRequired"], True)
         found = instance.call("projects.list_project_roles", projectId=project_id).get("projectRoles", [])
         expect(sorted(role["key"] for role in found), roles.get(scope, []))
-    (grant,) = instance.call("projects.list_project_grants")["projectGrants"]
+    broker = instance.auth("platform", "projects.broker.id")
+    project = instance.call("projects.get_project", projectId=broker)["project"]
+    expect((project["name"], project["projectAccessRequired"]), ("harbour-broker", True))
+    grants = instance.call("projects.list_project_grants")["projectGrants"]
+    wanted = [(broker, instance.auth(org, "org_id"), ["tenant"]) for org in ["acme", "globex", "initech"]]
+    wanted.append((instance.auth("initech", "project_id"), instance.auth("initech", "customers.org_id"), ["member"]))
     expect(
-        (grant["projectId"], grant["grantedOrganizationId"], grant["grantedRoleKeys"]),
-        (instance.auth("initech", "project_id"), instance.auth("initech", "customers.org_id"), ["member"]),
+        sorted((it["projectId"], it["grantedOrganizationId"], it["grantedRoleKeys"]) for it in grants), sorted(wanted)
     )
+
+
+def reads_the_identity_provider_and_the_branding(instance: Instance) -> None:
+    request = models.IdentityProviderServiceGetIDPByIDRequest(id=instance.auth("initech", "sso.entra.id"))
+    config = instance.sdk.idps.get_idpby_id(request).to_dict()["idp"]["config"]
+    expect(config["azureAd"]["tenant"], {"tenantId": "7f3c1a52-0d4e-4b6a-9c18-5e2f8a6b3d90"})
+    expect(config["options"], {"isLinkingAllowed": True, "autoLinking": "AUTO_LINKING_OPTION_EMAIL"})
+    for org in ["org_id", "customers.org_id"]:
+        settings = instance.call("settings.get_branding_settings", ctx={"orgId": instance.auth("initech", org)})[
+            "settings"
+        ]
+        themes = [settings["lightTheme"], settings["darkTheme"]]
+        expect([(it["primaryColor"], "logoUrl" in it) for it in themes], [("#0b6e4f", True), ("#6bd6ae", True)])
 
 
 def reads_the_clients(instance: Instance) -> None:
@@ -109,6 +127,7 @@ def reads_the_clients(instance: Instance) -> None:
     expect(
         apps.pop("harbour-initech-api")["apiConfiguration"], {"clientId": instance.auth("initech", "clients.api.id")}
     )
+    expect(apps.pop("harbour-broker-web")["projectId"], instance.auth("platform", "projects.broker.id"))
     expect([name for name in apps if name.startswith("harbour")], [])
 
 
@@ -124,6 +143,9 @@ def reads_the_users_and_tokens(instance: Instance) -> None:
         expect(user["details"]["resourceOwner"], instance.auth(scope, "org_id"))
         profile = user["human"]["profile"]
         expect((user["human"]["email"]["email"], profile["givenName"], profile["familyName"]), (email, "First", family))
+    expect(
+        users.pop(instance.auth("initech", "members.finance.id"))["human"]["email"]["email"], "finance@initech.example"
+    )
     for scope, key, days in [("platform", "login", 365), ("initech", "backend", 90)]:
         user = users.pop(instance.auth(scope, f"machines.{key}.id"))
         expect((user["username"], "machine" in user), (f"{SCOPES[scope]}-{key}", True))
@@ -141,10 +163,12 @@ def reads_who_has_which_role(instance: Instance) -> None:
     ]
     wanted = [
         ("harbour-initech-backend", instance.auth("initech", "project_id"), ["admin"]),
+        ("harbour-initech-finance", instance.auth("initech", "project_id"), ["member"]),
+        ("harbour-initech-finance", instance.auth("platform", "projects.broker.id"), ["tenant"]),
         ("harbour-initech-owner", instance.auth("initech", "project_id"), ["admin"]),
         ("harbour-owner", instance.auth("platform", "project_id"), ["operator"]),
     ]
-    expect(sorted(found), wanted)
+    expect(sorted(found), sorted(wanted))
 
     found = [
         (names[each["user"]["id"]], each.get("instance") or each["organization"]["id"], each["roles"])
@@ -278,6 +302,7 @@ if __name__ == "__main__":
         reads_the_organizations_and_domains,
         reads_the_projects_roles_and_grants,
         reads_the_clients,
+        reads_the_identity_provider_and_the_branding,
         reads_the_users_and_tokens,
         reads_who_has_which_role,
     ]

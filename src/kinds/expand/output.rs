@@ -20,10 +20,10 @@ pub enum Reach {
     Server(Option<String>),
 }
 
-/// An app, job, service, Worker or stack: something that is given values and keys of its own.
+/// Something, such as an app or a stack, that is given values and keys of its own.
 #[derive(Debug, Clone)]
 pub struct Consumer {
-    /// `apps`, `jobs`, `services`, `workers` or `stacks`.
+    /// Such as `apps` or `workers`.
     pub section: &'static str,
     pub key: String,
     pub renamed_from: Option<String>,

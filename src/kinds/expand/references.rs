@@ -33,7 +33,7 @@ impl Cx<'_, '_> {
             self.error(
                 &reference.span,
                 format!("`{reference}` is sensitive, and would not stay secret here"),
-                "secrets can go in `env`, `build_env`, NoEcho parameters, and an issuer's `url`, `headers` and `body`",
+                "secrets can go in `env`, `build_env`, NoEcho parameters, `sso`, `smtp`, and an issuer's `url`, `headers` and `body`",
             );
             reported()
         });

@@ -30,6 +30,8 @@ kind! {
         list_reply: Stored<Pointers> = "list.reply",
         /// A path that shows whether the issuer is up. It is set only where the project serves the issuer.
         health: String => [Unreadable],
+        /// The id of the app or the service in whose volumes the issuer keeps its keys. They are lost with it.
+        kept_by: String => [Replaces],
     }
     outputs {
         /// A string or a number.

@@ -119,6 +119,7 @@ fn add_key(
     key.replaces = replacing(issuer);
     if let Some(site) = served_at(cx, &key) {
         key = cx.after_reachable(key.field(KEY.health, health_path(cx, &site)), &site);
+        key = key.optional(KEY.kept_by, keeper(cx, &site).filter(|_| !issuer.holds_data).map(Address::id));
     }
     cx.all.desired.resources.insert(key.address.clone(), key.untyped());
     for output in outputs(issuer) {
@@ -161,6 +162,15 @@ fn served_at<'a>(cx: &Cx<'_, 'a>, key: &Resource<KeyKind>) -> Option<Site<'a>> {
     sites
         .filter(|site| path.starts_with(site.path.as_deref().unwrap_or_default()))
         .max_by_key(|site| site.path.as_ref().map(String::len))
+}
+
+/// What answers at the site, if it may keep data of its own.
+fn keeper<'s>(cx: &Cx<'_, '_>, site: &'s Site<'_>) -> Option<&'s Address> {
+    let has_volumes = match site.target {
+        Target::App(key) => !cx.all.inputs.project.scopes.get(&site.scope)?.apps.get(key)?.volumes.is_empty(),
+        _ => true,
+    };
+    site.backend.as_ref().filter(|_| has_volumes).map(|backend| &backend.owner)
 }
 
 /// The app's own health check where the site leads to it, or else the site's root.

@@ -1,9 +1,10 @@
 //! Clients, their secrets, and the login host to which they send their users.
 
-use super::hosts::login_site;
+use super::hosts::{login_base, login_site};
 use super::organization::MAIN;
+use super::projects::Project;
 use super::tenant::{Tenant, companion, list};
-use crate::declaration::Text;
+use crate::declaration::{Entry, Text};
 use crate::kinds::expand::Cx;
 use crate::kinds::zitadel::{Auth, Client, ClientType, LOGIN_POLICY};
 use crate::model::{Docs, Expr, Has, KindDef, Resource, Role, Secret, Takeover, Writes, group, kind};
@@ -75,8 +76,6 @@ kind! {
     fields { host: String => [Locates, Replaces], }
 }
 
-/// The base path of ZITADEL's login app.
-const LOGIN_PATH: &str = "/ui/v2/login";
 const NO_OVERLAP: &str = "ZITADEL replaces a client secret with no overlap: once a new one is minted, \
                           sign-in fails until what uses it is redeployed";
 
@@ -85,13 +84,16 @@ fn has_secret(client: &Client) -> bool {
 }
 
 pub fn outputs(cx: &mut Cx<'_, '_>, auth: &Auth) {
-    for (key, client) in &auth.clients {
-        cx.define(format!("auth.clients.{key}.id"), cx.address(&CLIENT, key).output(CLIENT.client_id));
-        if has_secret(client) {
-            cx.define(
-                format!("auth.clients.{key}.secret"),
-                cx.address(&CLIENT_SECRET, key).output(CLIENT_SECRET.secret),
-            );
+    for project in Project::all(cx.scope, auth) {
+        for (key, client) in project.clients {
+            let path = format!("{}.clients.{key}", project.declared());
+            cx.define(format!("{path}.id"), project.member(&CLIENT, key).output(CLIENT.client_id));
+            if has_secret(client) {
+                cx.define(
+                    format!("{path}.secret"),
+                    project.member(&CLIENT_SECRET, key).output(CLIENT_SECRET.secret),
+                );
+            }
         }
     }
 }
@@ -106,12 +108,12 @@ impl Tenant<'_, '_, '_> {
         });
         // No client is made while strangers can still register in the organization.
         let policy = self.cx.address(&LOGIN_POLICY, MAIN);
-        for (key, declared) in &self.auth.clients {
+        let projects = Vec::from_iter(Project::all(self.cx.scope, self.auth));
+        for (project, (key, declared)) in projects.iter().flat_map(|it| std::iter::repeat(it).zip(it.clients))
+        {
             let is_api = *declared.r#type == ClientType::Api;
-            let client = (self.cx.entry(&CLIENT, "auth.clients", key, declared))
-                .within(CLIENT.project, &self.project)
+            let client = (self.client(project, key, declared))
                 .after([policy.clone()])
-                .field(CLIENT.name, self.cx.remote_name("ZITADEL client", key, &declared.span))
                 .field(CLIENT.kind, declared.r#type.as_str())
                 .field(CLIENT.protocol, is_api.then_some("api"))
                 .field(CLIENT.redirect_uris, self.uris(&declared.redirect_uris))
@@ -125,7 +127,7 @@ impl Tenant<'_, '_, '_> {
             // Users are sent to the login host only once it answers.
             if let Some((trusted, site)) = login.as_ref().filter(|_| !is_api) {
                 let setting = Resource { declared: site.declared(), ..self.part(&CLIENT_LOGIN, &client) }
-                    .field(CLIENT_LOGIN.base_uri, format!("{}{LOGIN_PATH}", site.url()))
+                    .field(CLIENT_LOGIN.base_uri, login_base(site))
                     .after([trusted.clone()]);
                 self.add(self.cx.after_reachable(setting, site));
             }
@@ -133,10 +135,30 @@ impl Tenant<'_, '_, '_> {
         }
     }
 
+    fn client(&mut self, project: &Project<'_>, key: &str, declared: &Entry<Client>) -> Resource<ClientKind> {
+        let (address, span) = (project.member(&CLIENT, key), &declared.span);
+        let name = match project.further {
+            Some((project, _)) => format!("{}-{project}-{key}", self.cx.scope_name()),
+            None => self.cx.remote_name("ZITADEL client", key, span),
+        };
+        if project.former().is_some() && declared.renamed_from.is_some() {
+            self.cx.error(
+                span,
+                "both this client and its project have `renamed_from`",
+                "apply one rename, and remove it",
+            );
+        }
+        let own = declared.former().map(|old| project.member(&CLIENT, &old).name.clone());
+        Resource::new(address, format!("{}.clients.{key}", project.declared()), span)
+            .formerly(own.or(project.former().map(|old| format!("projects.{old}.{key}"))))
+            .within(CLIENT.project, &project.address())
+            .field(CLIENT.name, name)
+    }
+
     fn part<K: KindDef + Has<OfClient>>(&self, kind: &K, client: &Resource<ClientKind>) -> Resource<K> {
         companion(kind, client)
             .within(OF_CLIENT.client, &client.address)
-            .field(OF_CLIENT.project, self.project.id())
+            .field(OF_CLIENT.project, client.get(CLIENT.project).cloned())
     }
 
     fn uris(&mut self, uris: &[Text]) -> Option<Vec<Expr>> {

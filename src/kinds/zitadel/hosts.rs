@@ -41,3 +41,8 @@ pub fn instance_site<'a>(cx: &Cx<'_, 'a>) -> Option<Site<'a>> {
         .into_iter()
         .find(|site| site.path.is_none() && site.target != Target::Login)
 }
+
+/// Where ZITADEL's login app answers on a login host.
+pub fn login_base(site: &Site<'_>) -> String {
+    format!("{}/ui/v2/login", site.url())
+}

@@ -1,13 +1,19 @@
-//! The `auth` section: an organization, its project, and all that they hold.
+//! The `auth` section: an organization, its projects, and all that they hold.
 
+mod branding;
 mod clients;
 mod domain;
 mod hosts;
 mod organization;
+mod people;
+mod projects;
 mod section;
+mod smtp;
+mod sso;
 mod tenant;
 mod users;
 
+pub use self::branding::{BRANDING, BrandingKind, COLORS, DARK, IMAGES};
 pub use self::clients::{
     CLIENT, CLIENT_LOGIN, CLIENT_SECRET, ClientKind, ClientLoginKind, ClientSecretKind, OF_CLIENT,
     TRUSTED_DOMAIN, TrustedDomainKind,
@@ -16,15 +22,16 @@ pub use self::domain::{CLAIMED, Claimed, DOMAIN, DOMAIN_VERIFICATION, DomainKind
 pub use self::hosts::sites;
 use self::hosts::{instance_site, login_site};
 use self::organization::{CUSTOMERS, MAIN};
-pub use self::organization::{
-    GRANT, GrantKind, LOGIN_POLICY, LoginPolicyKind, MARKED, Marked, ORG, OrgKind, PROJECT, ProjectKind,
-    ROLE, RoleKind, domain_label,
-};
+pub use self::organization::{LOGIN_POLICY, LoginPolicyKind, MARKED, Marked, ORG, OrgKind, domain_label};
+pub use self::people::{INVITE, InviteKind, MEMBERS, OWNER, USER, UserKind};
+pub use self::projects::{GRANT, GrantKind, PROJECT, ProjectKind, ROLE, RoleKind};
 pub use self::section::{Auth, Client, ClientType, Customers, LoginHost, Machine, Zitadel};
+pub use self::smtp::{SMTP, SmtpKind};
+pub use self::sso::{SSO, SSO_ONLY, SsoKind, SsoOnlyKind};
 use self::tenant::Tenant;
 pub use self::users::{
-    ADMINISTRATOR, AUTHORIZATION, AdministratorKind, AuthorizationKind, INVITE, InviteKind, MACHINE,
-    MACHINE_TOKEN, MachineKind, MachineTokenKind, USER, UserKind,
+    ADMINISTRATOR, AUTHORIZATION, AdministratorKind, AuthorizationKind, MACHINE, MACHINE_TOKEN, MachineKind,
+    MachineTokenKind,
 };
 use crate::kinds::expand::Cx;
 use crate::model::{Description, Expr};
@@ -45,6 +52,10 @@ pub const ALL: &[&Description] = &[
     ADMINISTRATOR.description(),
     AUTHORIZATION.description(),
     LOGIN_POLICY.description(),
+    SSO.description(),
+    SSO_ONLY.description(),
+    BRANDING.description(),
+    SMTP.description(),
     DOMAIN.description(),
     DOMAIN_VERIFICATION.description(),
 ];
@@ -64,7 +75,10 @@ pub fn outputs(cx: &mut Cx<'_, '_>) {
         org_outputs(cx, "auth.customers", CUSTOMERS);
     }
     clients::outputs(cx, auth);
+    projects::outputs(cx);
+    people::outputs(cx, auth);
     users::outputs(cx, auth);
+    sso::outputs(cx, auth, issuer);
 }
 
 fn org_outputs(cx: &mut Cx<'_, '_>, section: &str, name: &str) {
@@ -79,15 +93,18 @@ pub fn resources(cx: &mut Cx<'_, '_>) {
         let serving = cx.serving(site);
         cx.all.desired.hosted.insert(ORG.provider(), serving);
     }
+    smtp::resources(cx);
     let Some(auth) = &cx.scope.auth else { return };
     if cx.platform.zitadel.is_none() {
         cx.needs_section("zitadel", "`auth`", &auth.span);
     }
-    let (org, project) = (cx.address(&ORG, MAIN).into(), cx.address(&PROJECT, MAIN).into());
-    let mut tenant = Tenant { cx, auth, org, project, instance };
+    let org = cx.address(&ORG, MAIN).into();
+    let mut tenant = Tenant { cx, auth, org, instance };
     tenant.basics();
+    tenant.projects();
     tenant.clients();
-    tenant.owner();
+    tenant.single_sign_on();
+    tenant.people();
     tenant.machines();
     tenant.domain();
     if let Some(customers) = &auth.customers {

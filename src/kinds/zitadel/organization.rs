@@ -1,14 +1,13 @@
-//! Organizations with their login policies, and the project with its roles and its grant.
+//! Organizations, with their login policies.
 
-use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::tenant::{Tenant, list};
-use crate::declaration::Located;
+use super::projects::{GRANT, Project};
+use super::tenant::Tenant;
 use crate::kinds::zitadel::Customers;
-use crate::model::{Address, Diagnostic, Docs, End, Field, KindDef, Resource, Span, Writes, group, kind};
+use crate::model::{Address, Docs, End, Span, Writes, group, kind};
 
 group! {
     /// What keeps its mark in its metadata.
@@ -38,56 +37,6 @@ kind! {
 }
 
 kind! {
-    pub const PROJECT: ProjectKind = "zitadel.project" {
-        docs: Docs {
-            summary: "The project that holds the scope's clients and roles",
-            example: "main",
-            permissions: "`project.create`, `project.read`, `project.write`, `project.delete`",
-        },
-        writes: Writes::UNIQUE,
-    }
-    fields {
-        org: String => [Locates, Replaces],
-        name: String => [Locates],
-        /// Without it, ZITADEL gives a token to a user of any organization in the instance.
-        access_required: bool,
-    }
-}
-
-kind! {
-    pub const ROLE: RoleKind = "zitadel.role" {
-        docs: Docs {
-            summary: "A role of the project",
-            example: "admin",
-            permissions: "`project.role.read`, `project.role.write`",
-        },
-        end: End::LosesData,
-        writes: Writes::UNIQUE,
-    }
-    fields { project: String => [Locates, Replaces], key: String => [Locates, Replaces], }
-}
-
-kind! {
-    pub const GRANT: GrantKind = "zitadel.grant" {
-        docs: Docs {
-            summary: "The project, granted to the customers' organization",
-            example: "customers",
-            permissions: "`project.grant.read`, `project.grant.write`, `project.grant.delete`, `user.grant.read`, `user.grant.write`",
-        },
-        writes: Writes::UNIQUE,
-    }
-    fields {
-        project: String => [Locates, Replaces], org: String => [Locates, Replaces],
-        roles: Vec<String>,
-    }
-    notes {
-        /// The roles that the grant had when no user was seen to hold more. Customers may be many, so they are
-        /// listed only where the grant has changed since.
-        checked_roles: Vec<String>,
-    }
-}
-
-kind! {
     pub const LOGIN_POLICY: LoginPolicyKind = "zitadel.login_policy" {
         docs: Docs {
             summary: "An organization's own login policy",
@@ -97,7 +46,14 @@ kind! {
         end: End::Kept("without it the organization would follow the instance, where anyone may register by default"),
         writes: Writes::UNIQUE,
     }
-    fields { org: String => [Locates, Replaces], register: bool, mfa: bool, }
+    fields {
+        org: String => [Locates, Replaces],
+        register: bool,
+        mfa: bool,
+        /// These two are only ever set to `true`.
+        sso: bool,
+        passwords: bool,
+    }
 }
 
 pub const MAIN: &str = "main";
@@ -107,16 +63,9 @@ impl Tenant<'_, '_, '_> {
     pub fn basics(&mut self) {
         let (auth, title) = (self.auth, &self.cx.scope.title);
         let org = self.organization(MAIN, "auth", title.trim(), &title.span);
-        let project =
-            self.resource(&PROJECT, MAIN, "auth", &auth.span).field(PROJECT.name, self.cx.scope_name());
-        self.add(project.field(PROJECT.access_required, true).within(PROJECT.org, &org));
-        for key in &auth.roles {
-            self.check_length("a role", key, &key.span);
-            let role = self.resource(&ROLE, key, "auth.roles", &key.span).field(ROLE.key, key.as_str());
-            self.add(role.within(ROLE.project, &self.project));
-        }
         let span = auth.login.as_ref().map_or(&auth.span, |login| &login.span);
         self.policy(&org, "auth.login", span, None, None);
+        self.branding(&org);
     }
 
     pub fn customers(&mut self, customers: &Customers) {
@@ -124,13 +73,16 @@ impl Tenant<'_, '_, '_> {
         let title = format!("{} customers", self.cx.scope.title.trim());
         let org = self.organization(CUSTOMERS, declared, &title, span);
         let grant = self.resource(&GRANT, CUSTOMERS, declared, span).within(GRANT.org, &org);
+        let project = Project::first(self.cx.scope, self.auth);
         let grant = self.with_roles(
-            grant.field(GRANT.project, self.project.id()),
+            grant.field(GRANT.project, project.address().id()),
             GRANT.roles,
+            &project,
             &Vec::from_iter(&customers.roles),
         );
         let policy = self.policy(&org, declared, span, customers.register, customers.mfa);
         self.add(grant.after([policy]));
+        self.branding(&org);
     }
 
     fn organization(&mut self, name: &str, declared: &str, title: &str, span: &Span) -> Address {
@@ -163,25 +115,12 @@ impl Tenant<'_, '_, '_> {
         let register = register.or(login.and_then(|login| login.register)).unwrap_or(false);
         let mfa = mfa.or(login.and_then(|login| login.mfa));
         let policy = self.resource(&LOGIN_POLICY, &org.name, declared, span).within(LOGIN_POLICY.org, org);
+        let is_main = org.name == MAIN;
+        let has_passwords = login.and_then(|login| login.passwords.as_ref()).is_some_and(|it| it.value);
+        let policy = policy
+            .optional(LOGIN_POLICY.sso, (is_main && !self.auth.sso.is_empty()).then_some(true))
+            .optional(LOGIN_POLICY.passwords, (is_main && has_passwords).then_some(true));
         self.add(policy.field(LOGIN_POLICY.register, register).field(LOGIN_POLICY.mfa, mfa))
-    }
-
-    /// Gives `resource` roles of the project, which must be declared and exist first.
-    pub fn with_roles<K: KindDef>(
-        &mut self,
-        resource: Resource<K>,
-        field: Field<K, Vec<String>>,
-        roles: &[&Located<String>],
-    ) -> Resource<K> {
-        let known: Vec<&str> = self.auth.roles.iter().map(|role| role.as_str()).collect();
-        let checked = !self.cx.scope.is_broken("auth.roles");
-        for role in roles.iter().filter(|role| checked && !known.contains(&role.as_str())) {
-            let error =
-                Diagnostic::error(format!("the project has no role `{}`", role.as_str())).at(&role.span);
-            self.cx.report(error.hint("add it to `auth.roles`").suggest(role, &known));
-        }
-        let keys: BTreeSet<&str> = roles.iter().map(|role| role.as_str()).collect();
-        resource.after(keys.iter().map(|key| self.cx.address(&ROLE, *key))).field(field, list(keys))
     }
 }
 

@@ -1,7 +1,10 @@
 //! The ZITADEL organization of a scope.
 
+use super::branding::Branding;
+use super::smtp::Smtp;
+use super::sso::Sso;
 use crate::declaration::prelude::*;
-use crate::model::Diagnostic;
+use crate::model::{Diagnostic, Span};
 
 choices! {
     pub enum ClientType: "a client type" { Web = "web", Spa = "spa", Native = "native", Api = "api" }
@@ -15,6 +18,14 @@ records! {
         pub roles: Vec<Located<String>>,
         /// The first administrator, who is invited once.
         pub owner: Option<Owner>,
+        /// Further people, each of whom is invited once.
+        pub members: BTreeMap<String, Entry<Member>> where Name,
+        /// Further projects, each with its own roles and clients.
+        pub projects: BTreeMap<String, Entry<Project>> where Name,
+        /// The identity providers through which people sign in.
+        pub sso: BTreeMap<String, Entry<Sso>> where Name,
+        /// The colours and images of the sign-in pages.
+        pub branding: Option<Branding>,
         /// Machine users, each with a token.
         pub machines: BTreeMap<String, Entry<Machine>> where Name,
         /// How people sign in.
@@ -44,11 +55,37 @@ records! {
         /// Roles of the project to grant. The owner manages the organization's users and their roles, and
         /// the whole organization only with `ORG_OWNER`.
         pub roles: Vec<Located<String>>,
+        /// Roles in further projects, by the project's key. A project of the platform's is `platform.KEY`.
+        pub projects: BTreeMap<String, Vec<Located<String>>>,
+    }
+
+    pub struct Member {
+        /// Where the invitation goes.
+        pub email: Located<Email>,
+        /// The person's given name.
+        pub given_name: Option<Located<String>>,
+        /// The person's family name.
+        pub family_name: Option<Located<String>>,
+        /// Roles of the project to grant, and administrator roles such as `ORG_USER_MANAGER`.
+        pub roles: Vec<Located<String>>,
+        /// Roles in further projects, by the project's key. A project of the platform's is `platform.KEY`.
+        pub projects: BTreeMap<String, Vec<Located<String>>>,
+    }
+
+    pub struct Project {
+        /// OIDC and API clients.
+        pub clients: BTreeMap<String, Entry<Client>> where Name,
+        /// The keys of the project's roles.
+        pub roles: Vec<Located<String>>,
+        /// Only in the platform. It lets the people of every org sign in, and be given these roles.
+        pub grant: Option<Vec<Located<String>>>,
     }
 
     pub struct Machine {
         /// Roles to grant.
         pub roles: Vec<Located<String>>,
+        /// Roles in further projects, by the project's key. A project of the platform's is `platform.KEY`.
+        pub projects: BTreeMap<String, Vec<Located<String>>>,
         /// Roles on the whole instance, such as `IAM_LOGIN_CLIENT`. An org may have only those in
         /// the platform's `zitadel.org_instance_roles`.
         pub instance_roles: Vec<Located<String>>,
@@ -61,6 +98,8 @@ records! {
         pub register: Option<bool>,
         /// Whether a second factor is required.
         pub mfa: Option<bool>,
+        /// `false` leaves `sso` as the only way to sign in.
+        pub passwords: Option<Located<bool>>,
         /// `true` gives the scope its login host. A hostname pins one.
         pub host: Located<LoginHost> = LoginHost::None,
     }
@@ -79,12 +118,30 @@ impl Rules for Auth {
     const LENIENT: bool = true;
 
     fn check_values(&mut self, cx: &mut Context) {
-        let mut seen = BTreeMap::new();
-        for role in &self.roles {
-            if let Some(first) = seen.insert(role.as_str(), &role.span) {
-                let error = Diagnostic::error(format!("the role `{role}` is listed twice"));
-                cx.report(error.at(&role.span).also(first, "first here"));
-            }
+        each_once("role", self.roles.iter().map(|role| (role.as_str(), &role.span)), cx);
+        let emails =
+            self.owner.iter().map(|owner| &owner.email).chain(self.members.values().map(|it| &it.email));
+        each_once("address", emails.map(|email| (email.as_str(), &email.span)), cx);
+        each_once("provider", self.sso.iter().map(|(key, sso)| (sso.shown_name(key), &sso.span)), cx);
+    }
+}
+
+impl Rules for Project {
+    fn check_fields(fields: &mut Fields) {
+        fields.not_left_empty("grant", "a list of roles, which may be `[]`");
+    }
+
+    fn check_values(&mut self, cx: &mut Context) {
+        each_once("role", self.roles.iter().map(|role| (role.as_str(), &role.span)), cx);
+    }
+}
+
+fn each_once<'a>(what: &str, items: impl Iterator<Item = (&'a str, &'a Span)>, cx: &mut Context) {
+    let mut seen = BTreeMap::new();
+    for (item, span) in items {
+        if let Some(first) = seen.insert(item, span) {
+            let error = Diagnostic::error(format!("the {what} `{item}` is listed twice"));
+            cx.report(error.at(span).also(first, "first here"));
         }
     }
 }
@@ -102,6 +159,7 @@ impl Rules for Client {
 }
 
 impl Rules for Owner {}
+impl Rules for Member {}
 impl Rules for Machine {}
 impl Rules for Login {}
 impl Rules for Customers {}
@@ -133,6 +191,8 @@ records! {
         pub url: Located<BaseUrl>,
         /// Where the tunnel sends the scopes' login hosts.
         pub login_origin: Option<Text>,
+        /// The server through which the instance sends invitations and other mail.
+        pub smtp: Option<Smtp>,
         /// The `instance_roles` that an org's machine users may have. Each reaches every tenant.
         pub org_instance_roles: Vec<Located<String>>,
         /// The administrator roles that this instance has beyond ZITADEL's own.

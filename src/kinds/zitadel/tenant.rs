@@ -1,8 +1,9 @@
 //! What the parts of one scope's `auth` section share while it is expanded.
 
-use crate::kinds::expand::{Cx, Site};
+use crate::declaration::Text;
+use crate::kinds::expand::{Consumer, Cx, Site};
 use crate::kinds::zitadel::Auth;
-use crate::model::{Address, At, KindDef, Resource, Span};
+use crate::model::{Address, At, Expr, KindDef, Resource, Span};
 
 const LONGEST_NAME: usize = 200;
 
@@ -10,7 +11,6 @@ pub struct Tenant<'c, 'x, 'a> {
     pub cx: &'c mut Cx<'x, 'a>,
     pub auth: &'a Auth,
     pub org: Address,
-    pub project: Address,
     pub instance: Option<Site<'a>>,
 }
 
@@ -49,4 +49,14 @@ pub fn list<T>(items: impl IntoIterator<Item = T>) -> Option<Vec<T>> {
 pub fn companion<K: KindDef, Of>(kind: &K, of: &Resource<Of>) -> Resource<K> {
     Resource::new(At::new(&of.address.scope, kind, &of.address.name), &of.declared, &of.span)
         .formerly(of.renamed_from.as_ref().map(|old| old.name.clone()))
+}
+
+/// A field that must never be shown, and so cannot be written out in a file.
+pub fn secret(cx: &mut Cx<'_, '_>, text: &Text, consumer: &Consumer) -> Expr {
+    let expr = cx.secret_text(text, consumer);
+    if !expr.is_sensitive() && (expr.constant().is_some() || !expr.refs().is_empty()) {
+        let hint = "declare `secrets.KEY: {}`, write `${secrets.KEY}` here, and give the value to `orgform secret set`";
+        cx.error(&text.span, "this must be a secret, which plans and state do not show", hint);
+    }
+    expr
 }

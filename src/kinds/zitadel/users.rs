@@ -1,54 +1,16 @@
-//! The owner and machine users, with their roles.
+//! Machine users, and the roles of any user.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::SignedDuration;
 
+use super::projects::Project;
 use super::tenant::{Tenant, companion, list};
 use crate::declaration::Located;
 use crate::kinds::expand::Cx;
-use crate::kinds::zitadel::{Auth, Machine, Marked};
-use crate::model::{
-    Address, At, Diagnostic, Docs, End, Field, KindDef, Resource, Role, Secret, Writes, kind,
-};
-
-kind! {
-    pub const USER: UserKind = "zitadel.user" {
-        docs: Docs {
-            summary: "The owner's account",
-            example: "owner",
-            permissions: "`user.read`, `user.write`, `user.delete`",
-        },
-        end: End::LosesData,
-        writes: Writes::UNIQUE,
-    }
-    shares MARKED: Marked {}
-    fields {
-        org: String => [Locates, Replaces],
-        username: String => [Unreadable],
-        /// An address that the person changes is no drift.
-        email: String => [Locates, Unreadable],
-        given_name: String,
-        family_name: String,
-    }
-}
-
-kind! {
-    pub const INVITE: InviteKind = "zitadel.invite" {
-        docs: Docs {
-            summary: "The one invitation that is mailed to the owner",
-            example: "owner",
-            permissions: "`user.read`, `user.write`",
-        },
-        writes: Writes::UNIQUE,
-    }
-    fields { user: String => [Locates, Replaces], }
-    notes {
-        /// Whether ZITADEL answered the request to send it.
-        confirmed: bool,
-    }
-}
+use crate::kinds::zitadel::{Auth, Machine};
+use crate::model::{Address, At, Diagnostic, Docs, Field, KindDef, Resource, Role, Secret, Writes, kind};
 
 kind! {
     pub const MACHINE: MachineKind = "zitadel.machine" {
@@ -95,7 +57,7 @@ kind! {
 kind! {
     pub const AUTHORIZATION: AuthorizationKind = "zitadel.authorization" {
         docs: Docs {
-            summary: "A user's roles in the project",
+            summary: "A user's roles in a project",
             example: "machines.backend.roles",
             permissions: "`user.grant.read`, `user.grant.write`, `user.grant.delete`",
         },
@@ -107,10 +69,9 @@ kind! {
     }
 }
 
-const OWNER: &str = "owner";
 /// It can also switch off the project's check of a user's organization, and claim domains.
 const ORG_OWNER: &str = "ORG_OWNER";
-const USER_MANAGER: &str = "ORG_USER_MANAGER";
+pub const USER_MANAGER: &str = "ORG_USER_MANAGER";
 const OWN_ROLES: &str = "ORG_OWNER ORG_OWNER_VIEWER ORG_USER_MANAGER ORG_USER_PERMISSION_EDITOR ORG_USER_SELF_MANAGER \
     ORG_PROJECT_CREATOR ORG_PROJECT_PERMISSION_EDITOR ORG_SETTINGS_MANAGER ORG_ADMIN_IMPERSONATOR \
     ORG_END_USER_IMPERSONATOR IAM_OWNER IAM_OWNER_VIEWER IAM_ORG_MANAGER IAM_USER_MANAGER IAM_LOGIN_CLIENT \
@@ -118,9 +79,6 @@ const OWN_ROLES: &str = "ORG_OWNER ORG_OWNER_VIEWER ORG_USER_MANAGER ORG_USER_PE
 const TOKEN_LIFE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 pub fn outputs(cx: &mut Cx<'_, '_>, auth: &Auth) {
-    if auth.owner.is_some() {
-        cx.define("auth.owner.id", cx.address(&USER, OWNER).id());
-    }
     for key in auth.machines.keys() {
         cx.define(format!("auth.machines.{key}.id"), cx.address(&MACHINE, key).id());
         cx.define(
@@ -130,7 +88,7 @@ pub fn outputs(cx: &mut Cx<'_, '_>, auth: &Auth) {
     }
 }
 
-/// A resource that gives `user` roles, named after the declared field `roles` or `instance_roles`.
+/// A resource that gives `user` roles, named after the declared field.
 fn assignment<K: KindDef, U>(
     kind: &K,
     user_field: Field<K, String>,
@@ -146,24 +104,6 @@ fn assignment<K: KindDef, U>(
 }
 
 impl Tenant<'_, '_, '_> {
-    pub fn owner(&mut self) {
-        let Some(owner) = &self.auth.owner else { return };
-        // A username is unique in the whole instance, and one person may own several organizations.
-        let username = self.cx.remote_name("ZITADEL user", OWNER, &owner.span);
-        let mut user = (self.resource(&USER, OWNER, "auth.owner", &owner.span))
-            .within(USER.org, &self.org)
-            .field(USER.username, username)
-            .field(USER.email, owner.email.as_str());
-        for (field, name) in [(USER.given_name, &owner.given_name), (USER.family_name, &owner.family_name)] {
-            name.iter().for_each(|name| self.check_length("a name", name, &name.span));
-            user = user.field(field, name.as_ref().map(|name| name.trim()));
-        }
-        let least = (!self.has_org_owner(&owner.roles)).then_some(USER_MANAGER);
-        let rights = self.assign(&user, &owner.roles, least);
-        self.add(companion(&INVITE, &user).within(INVITE.user, &user.address).after(rights));
-        self.add(user);
-    }
-
     pub fn machines(&mut self) {
         for (key, machine) in &self.auth.machines {
             let user = (self.cx.entry(&MACHINE, "auth.machines", key, machine))
@@ -171,7 +111,7 @@ impl Tenant<'_, '_, '_> {
                 .field(MACHINE.name, self.cx.remote_name("ZITADEL user", key, &machine.span));
             self.check_reach(key, machine);
             machine.instance_roles.iter().for_each(|role| self.check_exists(role, "IAM_"));
-            let mut rights = self.assign(&user, &machine.roles, None);
+            let mut rights = self.assign(&user, &machine.roles, &machine.projects, None);
             let on_instance: BTreeSet<String> =
                 machine.instance_roles.iter().map(|role| role.to_uppercase()).collect();
             if let Some(roles) = list(on_instance) {
@@ -246,14 +186,15 @@ impl Tenant<'_, '_, '_> {
         role.starts_with("ORG_") && !self.auth.roles.iter().any(|known| known.as_str() == role)
     }
 
-    fn has_org_owner(&self, roles: &[Located<String>]) -> bool {
+    pub fn has_org_owner(&self, roles: &[Located<String>]) -> bool {
         self.is_administrator(ORG_OWNER) && roles.iter().any(|role| role.as_str() == ORG_OWNER)
     }
 
-    fn assign<U>(
+    pub fn assign<U>(
         &mut self,
         user: &Resource<U>,
         roles: &[Located<String>],
+        projects: &BTreeMap<String, Vec<Located<String>>>,
         always: Option<&str>,
     ) -> Vec<Address> {
         let (in_org, in_project): (Vec<_>, Vec<_>) =
@@ -271,11 +212,27 @@ impl Tenant<'_, '_, '_> {
                 .field(ADMINISTRATOR.roles, roles);
             rights.push(self.add(seat.field(ADMINISTRATOR.org, org.clone())));
         }
-        if !in_project.is_empty() {
-            let authorization = assignment(&AUTHORIZATION, AUTHORIZATION.user, user, "roles")
-                .field(AUTHORIZATION.project, self.project.id());
-            let authorization = self.with_roles(authorization, AUTHORIZATION.roles, &in_project);
-            rights.push(self.add(authorization.field(AUTHORIZATION.org, org)));
+        let mut held = vec![("roles".to_owned(), Project::first(self.cx.scope, self.auth), None, in_project)];
+        for (name, roles) in projects {
+            let span = roles.first().map_or(&user.span, |role| &role.span);
+            if let Some((project, grant)) = self.project_named(name, roles, span) {
+                held.push((format!("projects.{name}"), project, grant, roles.iter().collect()));
+            }
+        }
+        for (field, project, grant, roles) in held.into_iter().filter(|(.., roles)| !roles.is_empty()) {
+            let mut authorization = assignment(&AUTHORIZATION, AUTHORIZATION.user, user, &field)
+                .field(AUTHORIZATION.project, project.address().id())
+                .field(AUTHORIZATION.org, org.clone())
+                .after(grant);
+            if let Some(((key, _), old)) =
+                project.further.zip(project.former()).filter(|_| user.renamed_from.is_none())
+            {
+                let former =
+                    authorization.address.name.strip_suffix(key).map(|start| format!("{start}{old}"));
+                authorization = authorization.formerly(former);
+            }
+            let authorization = self.with_roles(authorization, AUTHORIZATION.roles, &project, &roles);
+            rights.push(self.add(authorization));
         }
         rights
     }

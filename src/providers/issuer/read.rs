@@ -7,7 +7,7 @@ use super::Key;
 use super::client::{Client, Service};
 use super::list::Listing;
 use super::template::Template;
-use crate::kinds::issuer::{KEY_NAME, KeyKind, Step};
+use crate::kinds::issuer::{KEY, KEY_NAME, KeyKind, Step};
 use crate::model::{Claim, Error, Memo, Object, Observation, Probe, Values};
 
 /// A list's keys, or the 404 that it gave.
@@ -18,7 +18,15 @@ pub async fn read(
     memo: &Memo,
     probe: &Probe<KeyKind>,
 ) -> Result<Observation<KeyKind>, Error> {
-    let recorded = || probe.recorded_id().map(|id| Object::new(id.clone(), Claim::Unmarkable, Values::new()));
+    // A key whose record names no keeper is taken to be with the present one.
+    let keeper = probe
+        .record
+        .as_ref()
+        .and_then(|record| record.fields.get(KEY.kept_by))
+        .or(probe.fields.get(KEY.kept_by));
+    let fields = Values::new().with(KEY.kept_by, keeper);
+    let recorded =
+        || probe.recorded_id().map(|id| Object::new(id.clone(), Claim::Unmarkable, fields.clone()));
     if !Template::new(&probe.fields, Step::List).is_declared() {
         return Ok(Observation::of(recorded()));
     }

@@ -68,6 +68,17 @@ pub async fn instance_roles(api: &Api, user: &str) -> Result<Vec<String>, Error>
         .collect())
 }
 
+/// The administrators of an organization, by their ids.
+pub async fn of_org(api: &Api, org: &str) -> Result<Vec<(String, Vec<String>)>, Error> {
+    let filters = vec![json!({"resource": {"organizationId": org}})];
+    let seats: Vec<Administrator> = api.list(&Administrator::LIST, json!({}), filters).await?;
+    Ok(seats
+        .into_iter()
+        .filter(|seat| seat.administers(Some(org)))
+        .map(|seat| (seat.user.id, seat.roles))
+        .collect())
+}
+
 fn id(fields: &Values<AdministratorKind>) -> Result<String, Error> {
     Ok(format!(
         "{}/{}",

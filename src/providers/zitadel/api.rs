@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use reqwest::multipart::{Form, Part};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json, json};
@@ -20,6 +21,8 @@ use crate::providers::Settings;
 
 /// ZITADEL Cloud allows 50 requests a second, measured over a minute.
 const QUOTA: Quota = Quota { requests: 3000, window: Duration::from_secs(60) };
+
+const ORG_HEADER: &str = "x-zitadel-orgid";
 
 /// The path of a v2 service.
 #[derive(Clone, Copy)]
@@ -140,11 +143,40 @@ impl Api {
         path: &str,
         body: Option<&Json>,
     ) -> Result<T, Failure> {
-        let resend = if method == Method::POST { Resend::Never } else { Resend::Safe };
-        let path = format!("/management/v1{path}");
+        self.v1(Some(org), method, path, body).await
+    }
+
+    /// The same, or with no organization a call of admin v1 on the instance.
+    pub async fn v1<T: DeserializeOwned>(
+        &self,
+        org: Option<&str>,
+        method: Method,
+        path: &str,
+        body: Option<&Json>,
+    ) -> Result<T, Failure> {
+        let resend =
+            if method == Method::POST && !path.ends_with("/_search") { Resend::Never } else { Resend::Safe };
+        let path = format!("/{}/v1{path}", if org.is_some() { "management" } else { "admin" });
         let name = format!("{method} {path}");
-        self.send(Call { name: &name, method, path: &path, header: ("x-zitadel-orgid", org), body, resend })
-            .await
+        self.send(
+            Call { name: &name, method, path: &path, header: org.map(|org| (ORG_HEADER, org)), resend },
+            body,
+        )
+        .await
+    }
+
+    /// The reply has no body, so only a read can confirm it.
+    pub async fn upload(&self, org: &str, path: &str, file: &[u8]) -> Result<(), Failure> {
+        let form = || Form::new().part("file", Part::bytes(file.to_vec()).file_name("image"));
+        let name = format!("POST {path}");
+        let call = Call {
+            name: &name,
+            method: Method::POST,
+            path,
+            header: Some((ORG_HEADER, org)),
+            resend: Resend::Never,
+        };
+        self.exchange(&call, |request| request.multipart(form())).await.map(drop)
     }
 
     async fn connect<T: DeserializeOwned>(
@@ -154,23 +186,29 @@ impl Api {
         body: &Json,
         resend: Resend,
     ) -> Result<T, Failure> {
-        let (path, header) = (format!("{service}/{name}"), ("connect-protocol-version", "1"));
-        self.send(Call { name, method: Method::POST, path: &path, header, body: Some(body), resend }).await
+        let (path, header) = (format!("{service}/{name}"), Some(("connect-protocol-version", "1")));
+        self.send(Call { name, method: Method::POST, path: &path, header, resend }, Some(body)).await
     }
 
-    async fn send<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T, Failure> {
+    async fn exchange(
+        &self,
+        call: &Call<'_>,
+        fill: impl Fn(http::RequestBuilder) -> http::RequestBuilder + Sync,
+    ) -> Result<http::Response, Failure> {
         let credential = self.credential.as_ref().ok_or_else(|| Error::from(no_credential()))?;
         let bearer = format!("Bearer {}", credential.bearer(&self.http, &self.base).await?);
-        let headers = http::secret_headers([("authorization", bearer.as_str()), call.header])?;
-        let build = |request: http::RequestBuilder| match call.body {
-            Some(body) => request.headers(headers.clone()).json(body),
-            None => request.headers(headers.clone()),
-        };
+        let headers =
+            http::secret_headers([("authorization", bearer.as_str())].into_iter().chain(call.header))?;
+        let build = |request: http::RequestBuilder| fill(request.headers(headers.clone()));
         let url = http::join(&self.base, call.path)?;
         let response = self.http.send(call.method.clone(), &url, call.resend, build).await?;
-        if !response.is_success() {
-            return Err(Failure::of(call.name, &response));
-        }
+        if response.is_success() { Ok(response) } else { Err(Failure::of(call.name, &response)) }
+    }
+
+    async fn send<T: DeserializeOwned>(&self, call: Call<'_>, body: Option<&Json>) -> Result<T, Failure> {
+        let response = self
+            .exchange(&call, |request| body.into_iter().fold(request, http::RequestBuilder::json))
+            .await?;
         let unusable = |error: Error| error.during(format!("ZITADEL's {}", call.name));
         let fields: Map<String, Json> = response.json().map_err(|error| unusable(error.into()))?;
         if fields.is_empty() {
@@ -184,8 +222,7 @@ struct Call<'a> {
     name: &'a str,
     method: Method,
     path: &'a str,
-    header: (&'a str, &'a str),
-    body: Option<&'a Json>,
+    header: Option<(&'a str, &'a str)>,
     resend: Resend,
 }
 

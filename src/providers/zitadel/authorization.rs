@@ -45,6 +45,14 @@ impl Row for Authorization {
     }
 }
 
+/// The roles that `org` has given to the user, by the project's id.
+pub async fn of_user(api: &Api, user: &str, org: &str) -> Result<Vec<(String, Vec<String>)>, Error> {
+    let all: Vec<Authorization> =
+        api.list(&Authorization::LIST, json!({}), Authorization::filters(&[user])).await?;
+    let given = all.into_iter().filter(|each| each.user.id == user && each.organization.id == org);
+    Ok(given.map(|each| (each.project.id, each.roles.into_iter().map(|role| role.key).collect())).collect())
+}
+
 /// An authorization that holds roles which its organization is not granted.
 pub struct Excess {
     id: String,

@@ -5,8 +5,9 @@ use serde_json::json;
 use super::administrator::instance_roles;
 use super::api::Api;
 use super::domain::needs_proof;
+use super::smtp::why_no_mail;
 use super::version::{OLDEST, is_supported};
-use crate::model::{Check, Error};
+use crate::model::{Check, Error, Memo};
 use crate::redact::excerpt;
 
 const OWNER: &str = "IAM_OWNER";
@@ -17,7 +18,21 @@ pub async fn examine(api: &Api) -> Result<Vec<Check>, Error> {
     }
     let version = api.version().await?;
     let accepted = Check::passed("the credential is accepted, and has `iam.read`");
-    Ok(vec![check_version(&excerpt(&version)), accepted, check_role(api).await, check_domains(api).await])
+    Ok(vec![
+        check_version(&excerpt(&version)),
+        accepted,
+        check_role(api).await,
+        check_domains(api).await,
+        check_mail(api).await,
+    ])
+}
+
+async fn check_mail(api: &Api) -> Check {
+    match why_no_mail(api, &Memo::default()).await {
+        Ok(None) => Check::passed("a mail provider is active"),
+        Ok(Some(block)) => Check::open(block.reason, block.hint),
+        Err(error) => error.into(),
+    }
 }
 
 async fn check_domains(api: &Api) -> Check {

@@ -33,6 +33,8 @@ struct Grant {
     granted_organization_id: String,
     #[serde(default)]
     granted_role_keys: Vec<String>,
+    #[serde(default)]
+    state: String,
 }
 
 impl Row for Grant {
@@ -80,11 +82,15 @@ async fn observe(
         return Ok(Observation::default());
     };
     let live = &grant.granted_role_keys;
-    let mut object = unmarked(probe, &id, located(probe).with(GRANT.roles, as_set(probe, GRANT.roles, live)));
+    let is_customers = probe.address.name == "customers";
+    let people = if is_customers { "customers" } else { "people" };
+    let is_inactive = !is_customers && grant.state == "PROJECT_GRANT_STATE_INACTIVE";
+    let fields = located(probe).with(GRANT.roles, as_set(probe, GRANT.roles, live));
+    let mut object = unmarked(probe, &id, fields.with(GRANT.inactive, is_inactive.then_some(true)));
     let wanted = probe.fields.list(GRANT.roles);
     let withdrawn = live.iter().filter(|role| !wanted.contains(role));
     object.losses =
-        withdrawn.map(|role| Loss::of(GRANT.roles, format!("which customers have `{role}`"))).collect();
+        withdrawn.map(|role| Loss::of(GRANT.roles, format!("which {people} have `{role}`"))).collect();
     let is_checked = probe.record.as_ref().is_some_and(|record| {
         record.unsure.is_empty()
             && record.notes.value(GRANT.checked_roles) == checked(live).value(GRANT.checked_roles)
@@ -97,7 +103,7 @@ async fn observe(
             object.notes = checked(live);
         } else {
             let kept = Vec::from_iter(kept).join(", ");
-            object.condition = Condition::Unfinished(format!("customers still have {kept}"));
+            object.condition = Condition::Unfinished(format!("{people} still have {kept}"));
         }
     }
     Ok(Observation::of([object]))
@@ -105,10 +111,6 @@ async fn observe(
 
 /// Sets the grant's roles through v1, which knows a grant by an id that v2 does not show.
 async fn narrow(api: &Api, fields: &Values<GrantKind>) -> Result<(), Error> {
-    #[derive(Deserialize)]
-    struct Found {
-        result: Vec<Numbered>,
-    }
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Numbered {
@@ -120,8 +122,7 @@ async fn narrow(api: &Api, fields: &Values<GrantKind>) -> Result<(), Error> {
     let grants: Vec<Grant> = api.list(&Grant::LIST, json!({}), Grant::filters(&[project])).await?;
     let owner = &grants.iter().find(|grant| grant.project_id == project).ok_or_else(gone)?.organization_id;
     let path = format!("/projects/{}/grants", escape(project));
-    let Found { result } =
-        api.manage(owner, Method::POST, &format!("{path}/_search"), Some(&json!({}))).await?;
+    let result: Vec<Numbered> = api.search(Some(owner), &path, Vec::new()).await?;
     let grant = result.iter().find(|grant| grant.granted_org_id == org).ok_or_else(gone)?;
     let (path, roles) =
         (format!("{path}/{}", escape(&grant.grant_id)), json!({"roleKeys": fields.list(GRANT.roles)}));
@@ -156,7 +157,13 @@ impl Single for Grants {
 impl Grants {
     async fn create(api: &Api, write: &Write<GrantKind>) -> Result<Written<GrantKind>, Error> {
         api.create::<Receipt>(PROJECTS, "CreateProjectGrant", &with_roles(&write.fields)?).await?;
-        Ok(Written { notes: checked(&write.fields.list(GRANT.roles)), ..Written::id(id(&write.fields)?) })
+        let written =
+            Written { notes: checked(&write.fields.list(GRANT.roles)), ..Written::id(id(&write.fields)?) };
+        if write.fields.flag(GRANT.inactive) {
+            write.checkpoint(written.clone()).await?;
+            api.update(PROJECTS, "DeactivateProjectGrant", &parties(&write.fields)?).await?;
+        }
+        Ok(written)
     }
 
     async fn update(
@@ -165,6 +172,11 @@ impl Grants {
         update: &Update<GrantKind>,
     ) -> Result<Written<GrantKind>, Error> {
         let (fields, roles) = (&write.fields, write.fields.list(GRANT.roles));
+        if update.changes(GRANT.inactive) {
+            let method =
+                if fields.flag(GRANT.inactive) { "DeactivateProjectGrant" } else { "ActivateProjectGrant" };
+            api.update(PROJECTS, method, &parties(fields)?).await?;
+        }
         if update.live.fields.list(GRANT.roles).iter().any(|role| !roles.contains(role)) {
             narrow(api, fields).await?;
         } else if update.changes(GRANT.roles) {

@@ -6,8 +6,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
-use super::api::{Api, Service};
+use super::api::{Api, INSTANCE, Service};
 use super::failure::Failure;
+use crate::http::Method;
 use crate::model::{Error, Fault, Field, Has, Probe};
 
 /// The most that a default installation allows, and its default, for one that allows less.
@@ -26,6 +27,11 @@ pub struct List {
     /// where the method offers no choice.
     pub order: &'static str,
 }
+
+/// The organization and the path of a v1 list, which stand in for the service.
+type V1<'a> = Option<(Option<&'a str>, &'a str)>;
+
+const SEARCH: List = List { service: INSTANCE, method: "_search", style: Style::Old, order: "" };
 
 impl List {
     pub fn malformed(&self) -> Error {
@@ -97,6 +103,26 @@ impl Api {
     pub async fn list<T: DeserializeOwned>(
         &self,
         list: &List,
+        request: Json,
+        filters: Vec<Json>,
+    ) -> Result<Vec<T>, Error> {
+        self.rows(list, None, request, filters).await
+    }
+
+    /// A list of v1, in one organization or else in the instance.
+    pub async fn search<T: DeserializeOwned>(
+        &self,
+        org: Option<&str>,
+        path: &str,
+        filters: Vec<Json>,
+    ) -> Result<Vec<T>, Error> {
+        self.rows(&SEARCH, Some((org, &format!("{path}/_search"))), json!({}), filters).await
+    }
+
+    async fn rows<T: DeserializeOwned>(
+        &self,
+        list: &List,
+        v1: V1<'_>,
         mut request: Json,
         filters: Vec<Json>,
     ) -> Result<Vec<T>, Error> {
@@ -108,7 +134,7 @@ impl Api {
         }
         let mut limit = LARGE_PAGE;
         for _ in 0..ATTEMPTS {
-            match self.pages(list, request.clone(), limit).await {
+            match self.pages(list, v1, request.clone(), limit).await {
                 Ok(Some(rows)) => return serde_json::from_value(rows.into()).map_err(|_| list.malformed()),
                 Ok(None) => {}
                 Err(failure) if failure.has_id(LIMIT_EXCEEDED) && limit > SMALL_PAGE => limit = SMALL_PAGE,
@@ -123,6 +149,7 @@ impl Api {
     async fn pages(
         &self,
         list: &List,
+        v1: V1<'_>,
         mut request: Json,
         limit: usize,
     ) -> Result<Option<Vec<Json>>, Failure> {
@@ -133,8 +160,10 @@ impl Api {
         let (mut rows, mut expected) = (Vec::new(), 0);
         for _ in 0..MOST_PAGES {
             request[window] = json!({"offset": rows.len().to_string(), "limit": limit, "asc": true});
-            let mut reply: serde_json::Map<String, Json> =
-                self.call(list.service, list.method, &request).await?;
+            let mut reply: serde_json::Map<String, Json> = match v1 {
+                Some((org, path)) => self.v1(org, Method::POST, path, Some(&request)).await?,
+                None => self.call(list.service, list.method, &request).await?,
+            };
             let page = match reply.remove(name) {
                 Some(Json::Array(page)) => page,
                 None => Vec::new(),

@@ -11,26 +11,47 @@ use serde_json::{Map, Value as Json, json};
 use super::api::{Api, Receipt};
 use super::failure::{Cause, Failure, allowing};
 use super::identity::{located, unmarked};
-use super::org::Directory;
+use super::org::unless_gone;
 use crate::http::Method;
 use crate::kinds::zitadel::{LOGIN_POLICY, LoginPolicyKind};
 use crate::model::{Error, Field, Memo, Observation, Op, Probe, Single, Update, Write, Written};
 
 const OWN: &str = "/policies/login";
 const INSTANCE_DEFAULT: &str = "/policies/default/login";
-const DECLARED: [(Field<LoginPolicyKind, bool>, &str); 2] =
-    [(LOGIN_POLICY.register, "allowRegister"), (LOGIN_POLICY.mfa, "forceMfa")];
+const DECLARED: [(Field<LoginPolicyKind, bool>, &str); 4] = [
+    (LOGIN_POLICY.register, "allowRegister"),
+    (LOGIN_POLICY.mfa, "forceMfa"),
+    (LOGIN_POLICY.sso, "allowExternalIdp"),
+    (LOGIN_POLICY.passwords, PASSWORDS),
+];
+pub const PASSWORDS: &str = "allowUsernamePassword";
 /// What a read gives and no write takes.
 const READ_ONLY: [&str; 2] = ["details", "isDefault"];
 /// What only a create takes.
 const LISTS: [&str; 3] = ["secondFactors", "multiFactors", "idps"];
 
-type Policy = Map<String, Json>;
+pub type Policy = Map<String, Json>;
 
-/// Whether the organization has a policy of its own that lets people register.
-pub async fn invites_registration(api: &Api, org: &str) -> Result<bool, Error> {
-    let policy = fetch(api, org, OWN).await?;
-    Ok(is_on(&policy, "allowRegister") && !is_on(&policy, "isDefault"))
+/// The organization's own policy, if it has one.
+pub async fn own(api: &Api, memo: &Memo, org: &str) -> Result<Arc<Option<Policy>>, Error> {
+    let read = async {
+        Ok(unless_gone(api, org, fetch(api, org, OWN).await).await?.filter(|it| !is_on(it, "isDefault")))
+    };
+    memo.once(format!("zitadel.login_policy/{org}"), read).await
+}
+
+/// Writes the policy back with these settings changed.
+pub async fn change(
+    api: &Api,
+    org: &str,
+    settings: impl IntoIterator<Item = (&str, bool)>,
+) -> Result<(), Error> {
+    let settings =
+        Policy::from_iter(settings.into_iter().map(|(name, is_on)| (name.to_owned(), is_on.into())));
+    let mut policy = fetch(api, org, OWN).await?;
+    policy.retain(|name, _| !READ_ONLY.contains(&name.as_str()) && !LISTS.contains(&name.as_str()));
+    policy.extend(settings);
+    Ok(allowing(Cause::Unchanged, api.manage(org, Method::PUT, OWN, Some(&policy.into())).await)?)
 }
 
 async fn fetch(api: &Api, org: &str, path: &str) -> Result<Policy, Error> {
@@ -43,7 +64,7 @@ async fn fetch(api: &Api, org: &str, path: &str) -> Result<Policy, Error> {
     if policy.is_empty() { Err(Failure::empty(path).into()) } else { Ok(policy) }
 }
 
-fn is_on(policy: &Policy, name: &str) -> bool {
+pub fn is_on(policy: &Policy, name: &str) -> bool {
     policy.get(name) == Some(&Json::Bool(true))
 }
 
@@ -55,21 +76,21 @@ fn overlaid(mut policy: Policy, write: &Write<LoginPolicyKind>) -> Policy {
     policy
 }
 
-async fn observe(api: &Api, probe: &Probe<LoginPolicyKind>) -> Result<Observation<LoginPolicyKind>, Error> {
+async fn observe(
+    api: &Api,
+    memo: &Memo,
+    probe: &Probe<LoginPolicyKind>,
+) -> Result<Observation<LoginPolicyKind>, Error> {
     let org = probe.fields.need(LOGIN_POLICY.org)?;
-    let policy = match fetch(api, org, OWN).await {
-        Ok(policy) => policy,
-        // An organization that is gone is answered like one that the caller may not see.
-        Err(_) if !Directory::of_id(api, org).await?.holds(org) => return Ok(Observation::default()),
-        Err(error) => return Err(error),
-    };
+    let own = own(api, memo, org).await?;
+    let Some(policy) = own.as_ref() else { return Ok(Observation::default()) };
     let is_managed = |field: &Field<LoginPolicyKind, bool>| {
         probe.fields.has(field) || probe.record.as_ref().is_some_and(|record| record.fields.has(field))
     };
     let managed = DECLARED.into_iter().filter(|(field, _)| is_managed(field));
     let fields =
-        managed.fold(located(probe), |fields, (field, name)| fields.with(field, is_on(&policy, name)));
-    Ok(Observation::of((!is_on(&policy, "isDefault")).then(|| unmarked(probe, org, fields))))
+        managed.fold(located(probe), |fields, (field, name)| fields.with(field, is_on(policy, name)));
+    Ok(Observation::of([unmarked(probe, org, fields)]))
 }
 
 pub struct LoginPolicies(pub Arc<Api>);
@@ -80,10 +101,10 @@ impl Single for LoginPolicies {
 
     async fn read(
         &self,
-        _: &Memo,
+        memo: &Memo,
         probe: &Probe<LoginPolicyKind>,
     ) -> Result<Observation<LoginPolicyKind>, Error> {
-        observe(&self.0, probe).await
+        observe(&self.0, memo, probe).await
     }
 
     async fn write(&self, write: &Write<LoginPolicyKind>) -> Result<Written<LoginPolicyKind>, Error> {
@@ -115,15 +136,17 @@ impl LoginPolicies {
             return Ok(Written::default());
         }
         let org = write.fields.need(LOGIN_POLICY.org)?;
-        let mut policy = overlaid(fetch(api, org, OWN).await?, write);
-        policy.retain(|name, _| !LISTS.contains(&name.as_str()));
-        // A field that is no longer declared goes back to what the instance says.
-        for (field, name) in DECLARED {
-            if update.changes(field) && !write.fields.has(field) {
-                policy.insert(name.to_owned(), is_on(&fetch(api, org, INSTANCE_DEFAULT).await?, name).into());
+        let mut settings = Vec::new();
+        for (field, name) in DECLARED.into_iter().filter(|(field, _)| update.changes(field)) {
+            match write.fields.get(field) {
+                Some(is_on) => settings.push((name, is_on)),
+                // Turning off a way to sign in could lock people out, so that is never a side effect.
+                None if name == PASSWORDS || field.name() == LOGIN_POLICY.sso.name() => {}
+                // Any other field that is no longer declared goes back to what the instance says.
+                None => settings.push((name, is_on(&fetch(api, org, INSTANCE_DEFAULT).await?, name))),
             }
         }
-        allowing(Cause::Unchanged, api.manage(org, Method::PUT, OWN, Some(&policy.into())).await)?;
+        change(api, org, settings).await?;
         Ok(Written::default())
     }
 }

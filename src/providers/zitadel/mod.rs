@@ -1,8 +1,9 @@
-//! ZITADEL v4: the v2 services over Connect JSON, and management v1 where they have no successor.
+//! ZITADEL v4: the v2 services over Connect JSON, and v1 where they have no successor.
 
 mod administrator;
 mod api;
 mod authorization;
+mod branding;
 mod client;
 mod client_login;
 mod client_secret;
@@ -23,6 +24,9 @@ mod project;
 mod role;
 mod settled;
 mod sign_in;
+mod smtp;
+mod sso;
+mod sso_only;
 mod trusted_domain;
 mod user;
 mod version;
@@ -33,7 +37,7 @@ pub use api::Api;
 pub use doctor::examine;
 use settled::{Settled, Shown};
 
-use crate::kinds::zitadel::OF_CLIENT;
+use crate::kinds::zitadel::{LOGIN_POLICY, OF_CLIENT, SSO_ONLY};
 use crate::model::{Driver, RemoteId};
 
 pub fn drivers(api: &Arc<Api>) -> Vec<Box<dyn Driver>> {
@@ -57,7 +61,17 @@ pub fn drivers(api: &Arc<Api>) -> Vec<Box<dyn Driver>> {
         Box::new(Settled::new(api, machine_token::MachineTokens)),
         Box::new(Settled::new(api, administrator::Administrators)),
         Box::new(Settled::new(api, authorization::Authorizations)),
-        Box::new(Settled::new(api, login_policy::LoginPolicies)),
+        Box::new(Settled::<login_policy::LoginPolicies> {
+            rewrites: |write| write.fields.get(LOGIN_POLICY.org),
+            ..Settled::new(api, login_policy::LoginPolicies)
+        }),
+        Box::new(Settled::<sso_only::SsoOnly> {
+            rewrites: |write| write.fields.get(SSO_ONLY.org),
+            ..Settled::new(api, sso_only::SsoOnly)
+        }),
+        Box::new(Settled::new(api, sso::IdentityProviders)),
+        Box::new(Settled::new(api, branding::Brandings)),
+        Box::new(Settled::new(api, smtp::MailProviders)),
         Box::new(Settled::new(api, domain::Domains)),
         Box::new(Settled { shown: Shown::Nothing, ..Settled::new(api, invite::Invites) }),
         Box::new(Settled { shown: Shown::AllButDeletes, ..Settled::new(api, domain::Verifications) }),

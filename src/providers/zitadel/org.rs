@@ -201,3 +201,12 @@ impl Orgs {
         api.delete(ORGS, "DeleteOrganization", &json!({"organizationId": write.id()?})).await
     }
 }
+
+/// What a v1 read in an organization gave, or `None` if the organization is gone. That is answered like a
+/// lack of permission.
+pub async fn unless_gone<T>(api: &Api, org: &str, read: Result<T, Error>) -> Result<Option<T>, Error> {
+    match read {
+        Err(_) if !Directory::of_id(api, org).await?.holds(org) => Ok(None),
+        read => read.map(Some),
+    }
+}

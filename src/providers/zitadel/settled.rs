@@ -94,7 +94,11 @@ impl<D: Single> Settled<D> {
             Record { id: Some(id.clone()), fields: write.fields.clone(), ..write.record.clone() };
         record.learn(&written.outputs, &written.notes);
         let readable = |fields: &Values<D::Kind>| {
-            fields.only(|name| !D::Kind::DESCRIPTION.field_is(Rule::Unreadable, name))
+            fields.only(|name| {
+                ![Rule::Unreadable, Rule::Uncompared]
+                    .iter()
+                    .any(|rule| D::Kind::DESCRIPTION.field_is(*rule, name))
+            })
         };
         let shows =
             |objects: &[Object<D::Kind>]| match (objects.iter().find(|object| object.id == *id), &write.op) {

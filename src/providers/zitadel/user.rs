@@ -13,7 +13,8 @@ use super::identity::{chosen_id, known_ids};
 use super::invite;
 use super::listing::{List, Named, Style};
 use super::metadata::{self, PERSON};
-use crate::kinds::zitadel::{USER, UserKind};
+use super::smtp::why_no_mail;
+use crate::kinds::zitadel::{OWNER, USER, UserKind};
 use crate::model::{
     Claim, Condition, Error, Field, Memo, Object, Observation, Op, Owner, Probe, Single, Update, Values,
     Write, Written,
@@ -25,6 +26,7 @@ const NAMES: [(Field<UserKind, String>, &str); 2] =
     [(USER.given_name, "givenName"), (USER.family_name, "familyName")];
 const SAME_ACCOUNT: &str = "the account keeps its password and passkeys; for another person, first remove \
                             `auth.owner` and apply, which deletes it";
+const SAME_MEMBER: &str = "the account keeps its password and passkeys; for another person, use another key";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +34,8 @@ pub struct User {
     pub user_id: String,
     #[serde(default)]
     pub username: String,
+    #[serde(default)]
+    state: String,
     pub details: Details,
     #[serde(default)]
     pub human: Json,
@@ -43,6 +47,17 @@ pub struct User {
 #[serde(rename_all = "camelCase")]
 pub struct Details {
     pub resource_owner: String,
+}
+
+impl User {
+    /// Accepting an invitation verifies the address.
+    pub fn has_signed_up(&self) -> bool {
+        self.human["email"]["isVerified"] == true
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.state == "USER_STATE_ACTIVE"
+    }
 }
 
 /// An instance may hold any number of its tenants' own users, so people are never all listed.
@@ -119,7 +134,7 @@ async fn observe(
     found.extend(namesakes.iter().filter(|user| user.machine.is_null()).map(|user| (&user.user_id, user)));
     let mut seen = Observation::default();
     if probe.recorded_id().is_some_and(|id| known.contains_key(id.as_str())) && !same_email {
-        seen.warnings.push(SAME_ACCOUNT.to_owned());
+        seen.warnings.push(if probe.address.name == OWNER { SAME_ACCOUNT } else { SAME_MEMBER }.to_owned());
     }
     for user in found.into_values() {
         seen.objects.push(object(api, probe, user).await?);
@@ -134,12 +149,16 @@ fn declared_names(fields: &Values<UserKind>) -> Json {
 /// Someone who has signed up is asked to verify the new address. Anyone else is invited there.
 async fn change_email(api: &Api, write: &Write<UserKind>) -> Result<(), Error> {
     let (id, email) = (write.id()?.as_str(), write.fields.need(USER.email)?);
-    let users = by_ids(api, BTreeSet::from([id])).await?;
-    let has_signed_up = users.get(id).is_some_and(|user| user.human["email"]["isVerified"] == true);
-    let code = if has_signed_up { "sendCode" } else { "returnCode" };
-    api.update(USERS, "UpdateUser", &json!({"userId": id, "human": {"email": {"email": email, code: {}}}}))
+    if let Some(block) = why_no_mail(api, &Memo::default()).await? {
+        return Err(block.into());
+    }
+    let has_signed_up = by_ids(api, BTreeSet::from([id])).await?.get(id).is_some_and(User::has_signed_up);
+    let login = write.fields.get(USER.login);
+    let (code, how) =
+        if has_signed_up { ("sendCode", invite::link_to(login, false)) } else { ("returnCode", json!({})) };
+    api.update(USERS, "UpdateUser", &json!({"userId": id, "human": {"email": {"email": email, code: how}}}))
         .await?;
-    if has_signed_up { Ok(()) } else { invite::send(api, id).await }
+    if has_signed_up { Ok(()) } else { invite::send(api, id, login).await.map(drop) }
 }
 
 pub struct Users(pub Arc<Api>);
@@ -173,7 +192,11 @@ impl Users {
         let email = write.fields.need(USER.email)?;
         // ZITADEL demands both names.
         let given = write.fields.get(USER.given_name).or(email.split('@').next());
-        let family = write.fields.get(USER.family_name).unwrap_or("Owner");
+        let family = write.fields.get(USER.family_name).unwrap_or(if write.address.name == OWNER {
+            "Owner"
+        } else {
+            "Member"
+        });
         // Asking for the code keeps ZITADEL from mailing it. Accepting the invitation verifies the address.
         let human = json!({"profile": {"givenName": given, "familyName": family},
                            "email": {"email": email, "returnCode": {}}});

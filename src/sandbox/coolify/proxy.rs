@@ -23,6 +23,8 @@ const TRUSTED: &str = "--entrypoints.http.forwardedheaders.trustedips=";
 pub struct Served {
     pub name: String,
     pub server: String,
+    /// The uuid of the app or the service, if the container has volumes.
+    pub store: Option<String>,
     pub image_or_commit: String,
     pub env: BTreeMap<String, String>,
     /// The request's headers, as the container sees them.
@@ -190,6 +192,7 @@ impl Coolify {
         Ok(Served {
             name,
             server: server.name.clone(),
+            store: (!container.volumes.is_empty()).then(|| container.uuid.clone()),
             image_or_commit,
             env: container.env.clone(),
             headers: request.headers,

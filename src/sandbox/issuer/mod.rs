@@ -25,6 +25,9 @@ pub struct Issuers {
     /// While the services are stopped, the body of the 404 that their proxy gives to every request.
     #[serde(default)]
     proxy: Option<Value>,
+    /// By issuer, the app in whose volumes it last kept its keys.
+    #[serde(default)]
+    stores: std::collections::BTreeMap<String, String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -114,6 +117,14 @@ impl Issuers {
 
     pub fn is_hosted(&self, request: &Request) -> bool {
         self.understand(request).is_some_and(|call| call.shape.hosted)
+    }
+
+    /// An issuer that answers from other volumes than before has none of its earlier keys.
+    pub fn answers_from(&mut self, request: &Request, store: Option<String>) {
+        let Some((call, store)) = self.understand(request).zip(store) else { return };
+        if self.stores.insert(call.shape.name.clone(), store.clone()).is_some_and(|before| before != store) {
+            self.keys.iter_mut().filter(|key| key.issuer == call.shape.name).for_each(|key| key.live = false);
+        }
     }
 
     pub fn handle(&mut self, request: &Request) -> Reply {

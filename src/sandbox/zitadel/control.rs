@@ -31,6 +31,7 @@ pub enum Action {
     Configure(Map<String, Value>),
     Secrets {},
     Invites {},
+    Mails {},
     AcceptInvite {
         email: String,
     },
@@ -45,9 +46,13 @@ impl Zitadel {
                 Ok(json!(self.knobs))
             }
             Action::Secrets {} => {
-                Ok(json!({"clients": self.client_secrets(), "tokens": self.live_tokens(context.now)}))
+                let sso = Value::from_iter(self.providers.iter().map(|(id, it)| (id, it.secret.clone())));
+                Ok(
+                    json!({"clients": self.client_secrets(), "tokens": self.live_tokens(context.now), "sso": sso}),
+                )
             }
             Action::Invites {} => Ok(self.mails_sent()),
+            Action::Mails {} => Ok(json!(self.mail.sent)),
             Action::AcceptInvite { email } => self.accept_invite(&email),
         }
     }

@@ -1,6 +1,5 @@
 //! Grants of a project to other organizations.
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -24,6 +23,8 @@ const FILTERS: Kind = Kind::Choice(&[
 pub const METHODS: &[Method] = &[
     Method("CreateProjectGrant", &[PROJECT_ID, GRANTEE, may("roleKeys", NAMES)], create),
     Method("UpdateProjectGrant", &[PROJECT_ID, GRANTEE, may("roleKeys", NAMES)], update),
+    Method("DeactivateProjectGrant", &[PROJECT_ID, GRANTEE], |zitadel, call| switch(zitadel, call, true)),
+    Method("ActivateProjectGrant", &[PROJECT_ID, GRANTEE], |zitadel, call| switch(zitadel, call, false)),
     Method("DeleteProjectGrant", &[PROJECT_ID, GRANTEE], delete),
     Method(
         "ListProjectGrants",
@@ -40,9 +41,15 @@ pub const METHODS: &[Method] = &[
 pub struct Grant {
     pub roles: Vec<String>,
     pub stamp: Stamp,
+    #[serde(default)]
+    pub is_inactive: bool,
 }
 
 impl Grant {
+    fn state(&self) -> &'static str {
+        if self.is_inactive { "PROJECT_GRANT_STATE_INACTIVE" } else { "PROJECT_GRANT_STATE_ACTIVE" }
+    }
+
     /// The id that only v1 shows.
     fn id(&self) -> String {
         (FIRST_ID + self.stamp.sequence).to_string()
@@ -50,15 +57,19 @@ impl Grant {
 }
 
 impl Zitadel {
-    pub(super) fn grants_with_ids(&self, owner: &str, id: &str, now: Timestamp) -> Value {
-        let project = self.projects.get(id).filter(|project| project.org == owner);
-        let show = |(org, grant): (&String, &Grant)| {
-            json!({"grantId": grant.id(), "grantedOrgId": org, "grantedRoleKeys": grant.roles, "projectId": id,
-                   "projectOwnerId": owner, "state": "PROJECT_GRANT_STATE_ACTIVE"})
+    pub(super) fn grants_with_ids(&self, owner: &str, id: &str, call: &Call) -> Outcome {
+        let grants = self
+            .projects
+            .get(id)
+            .filter(|project| project.org == owner)
+            .into_iter()
+            .flat_map(|it| &it.grants);
+        let rows = grants.map(|(org, item)| Row { id, name: org, stamp: &item.stamp, item });
+        let show = |Row { name, item, .. }: &Row<&Grant>| {
+            json!({"grantId": item.id(), "grantedOrgId": name, "grantedRoleKeys": item.roles, "projectId": id,
+                   "projectOwnerId": owner, "state": item.state()})
         };
-        let rows: Vec<_> = project.into_iter().flat_map(|project| &project.grants).map(show).collect();
-        let total = (!rows.is_empty()).then(|| rows.len().to_string());
-        json!({"details": {"totalResult": total, "viewTimestamp": now}, "result": rows})
+        self.list(call, Style::Old, rows, |_, _, _| true, show)
     }
 
     /// The v1 update, which also takes withdrawn roles from the users who have them.
@@ -100,7 +111,7 @@ fn create(zitadel: &mut Zitadel, call: &Call) -> Outcome {
     if project.grants.contains_key(org) {
         return Err(Failure::taken("Errors.Project.Grant.AlreadyExists"));
     }
-    project.grants.insert(org.to_owned(), Grant { roles, stamp });
+    project.grants.insert(org.to_owned(), Grant { roles, stamp, is_inactive: false });
     call.created()
 }
 
@@ -114,6 +125,14 @@ fn update(zitadel: &mut Zitadel, call: &Call) -> Outcome {
     // The v2 call passes no authorizations on to the command, so a withdrawn role is only hidden.
     let given = zitadel.authorizations.values_mut().filter(|each| each.project == id && each.org == org);
     given.for_each(|each| each.hide_all_but(&roles));
+    call.changed()
+}
+
+fn switch(zitadel: &mut Zitadel, call: &Call, is_inactive: bool) -> Outcome {
+    let grant =
+        zitadel.parent_project(call.text("projectId"))?.grants.get_mut(call.text("grantedOrganizationId"));
+    grant.ok_or_else(|| NOT_FOUND.with("PROJECT-D8JxR", "Errors.Project.Grant.NotFound"))?.is_inactive =
+        is_inactive;
     call.changed()
 }
 
@@ -134,24 +153,24 @@ fn list(zitadel: &mut Zitadel, call: &Call) -> Outcome {
             id,
             name: &project.name,
             stamp: &grant.stamp,
-            item: (&project.org, grantee, &grant.roles),
+            item: (&project.org, grantee, grant),
         })
     });
     zitadel.list(
         call,
         Style::New("projectGrants"),
         rows,
-        |&Row { id, name: project, item: (owner, grantee, roles), .. }, name, by| match name {
+        |&Row { id, name: project, item: (owner, grantee, grant), .. }, name, by| match name {
             "projectNameFilter" => text_matches(by, "projectName", project),
-            "roleKeyFilter" => roles.iter().any(|role| text_matches(by, "key", role)),
+            "roleKeyFilter" => grant.roles.iter().any(|role| text_matches(by, "key", role)),
             "inProjectIdsFilter" => by.lists("ids", id),
             "organizationIdFilter" => by.text("id") == owner,
             _ => by.text("id") == grantee,
         },
-        |&Row { id, name, stamp, item: (owner, grantee, roles) }| {
+        |&Row { id, name, stamp, item: (owner, grantee, grant) }| {
             json!({"projectId": id, "projectName": name, "organizationId": owner, "grantedOrganizationId": grantee,
-                   "grantedOrganizationName": zitadel.org_name(grantee), "grantedRoleKeys": roles,
-                   "state": "PROJECT_GRANT_STATE_ACTIVE", "creationDate": stamp.at, "changeDate": stamp.at})
+                   "grantedOrganizationName": zitadel.org_name(grantee), "grantedRoleKeys": grant.roles,
+                   "state": grant.state(), "creationDate": stamp.at, "changeDate": stamp.at})
         },
     )
 }

@@ -35,16 +35,14 @@ pub const METHODS: &[Method] = &[
     ),
 ];
 
-pub const SETTINGS: &[Method] = &[Method(
-    "GetDomainSettings",
-    &[may("ctx", Message(&[either("orgId", NAME), either("instance", Bool)]))],
-    |zitadel, _| {
-        Ok(json!({"details": Stamp::default().details(INSTANCE_ID), "settings": {
-            "requireOrgDomainVerification": zitadel.knobs.require_domain_verification,
-            "resourceOwnerType": "RESOURCE_OWNER_TYPE_INSTANCE",
-        }}))
-    },
-)];
+pub const CONTEXT: super::Field = may("ctx", Message(&[either("orgId", NAME), either("instance", Bool)]));
+
+pub const SETTINGS: &[Method] = &[Method("GetDomainSettings", &[CONTEXT], |zitadel, _| {
+    Ok(json!({"details": Stamp::default().details(INSTANCE_ID), "settings": {
+        "requireOrgDomainVerification": zitadel.knobs.require_domain_verification,
+        "resourceOwnerType": "RESOURCE_OWNER_TYPE_INSTANCE",
+    }}))
+})];
 
 pub const FEATURES: &[Method] = &[Method(
     "GetInstanceFeatures",

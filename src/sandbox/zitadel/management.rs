@@ -1,12 +1,13 @@
-//! Management v1: an organization's login policy, primary domain and project grants.
+//! Management v1: its routes, and an organization's login policy and primary domain.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::failure::{DENIED, EXISTS, INVALID, NOT_FOUND, Outcome, PRECONDITION};
+use super::listing::QUERY;
 use super::proto::Kind::{Bool, Duration, Enum, List, Message, Text};
 use super::proto::{Field, Kind, NAME, NAMES, decode, may, must, pruned};
-use super::{INSTANCE_ID, Stamp, Zitadel, body};
+use super::{Call, INSTANCE_ID, Stamp, Zitadel, body};
 use crate::sandbox::exchange::{Request, decoded};
 use crate::sandbox::json::{Read, merged};
 
@@ -31,14 +32,12 @@ const SETTINGS: &[Field] = &[
     may("secondFactorCheckLifetime", Duration),
     may("multiFactorCheckLifetime", Duration),
 ];
+const LINK: &[Field] = &[must("idpId", NAME), must("ownerType", Enum("IDP_OWNER_TYPE_", "SYSTEM ORG"))];
 /// Only a create takes these.
 const LISTS: &[Field] = &[
     may("secondFactors", List(&SECOND_FACTOR)),
     may("multiFactors", List(&MULTI_FACTOR)),
-    may(
-        "idps",
-        List(&Message(&[must("idpId", NAME), must("ownerType", Enum("IDP_OWNER_TYPE_", "SYSTEM ORG"))])),
-    ),
+    may("idps", List(&Message(LINK))),
 ];
 
 fn instance_policy() -> Value {
@@ -96,6 +95,9 @@ impl Zitadel {
         if route == ("GET", &["policies", "default", "login"][..]) {
             return Ok(json!({"policy": instance_policy()}));
         }
+        if route == ("GET", &["policies", "default", "label"][..]) {
+            return Ok(json!({"policy": super::branding::instance_policy()}));
+        }
         // ZITADEL would act on the caller's own organization, which is never what was meant.
         let id = request
             .header("x-zitadel-orgid")
@@ -104,8 +106,17 @@ impl Zitadel {
         let details = json!({"details": Stamp { at: now, ..org.stamp }.details(id)});
         match route {
             ("POST", ["projects", project, "grants", "_search"]) => {
-                decode(&[], &body(request)?, "ListProjectGrantsRequest")?;
-                return Ok(self.grants_with_ids(id, project, now));
+                return self.grants_with_ids(id, project, &Call::of(request, &[QUERY], now)?);
+            }
+            (_, ["idps", rest @ ..]) => return self.identity_providers(id, request, rest, now),
+            (_, ["policies", "label", rest @ ..]) => {
+                return self.org(id)?.branding.handle(request, rest, details, now);
+            }
+            ("POST", ["policies", "login", "idps"]) => {
+                return self.offer(id, Call::of(request, LINK, now)?.text("idpId"), true).map(|()| details);
+            }
+            ("DELETE", ["policies", "login", "idps", provider]) => {
+                return self.offer(id, provider, false).map(|()| details);
             }
             ("PUT", ["projects", project, "grants", grant]) => {
                 let message =

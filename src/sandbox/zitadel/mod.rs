@@ -1,21 +1,24 @@
-//! ZITADEL v4: the v2 services over Connect JSON, the few management v1 calls that have no
+//! ZITADEL v4: the v2 services over Connect JSON, the v1 calls that have no
 //! successor, and the OpenID Connect endpoints.
 
 mod administrators;
 mod applications;
 mod authorizations;
+mod branding;
 mod control;
 mod credentials;
 mod failure;
 mod grants;
 mod instance;
 mod listing;
+mod mail;
 mod management;
 mod metadata;
 mod oauth;
 mod orgs;
 mod projects;
 mod proto;
+mod providers;
 mod rights;
 mod sign_in;
 mod users;
@@ -35,6 +38,7 @@ use super::seed::Seed;
 const INSTANCE_ID: &str = "300000000000000001";
 const DEFAULT_ORG: &str = "300000000000000002";
 const OWN_PROJECT: &str = "300000000000000003";
+const ADMIN: &str = "/admin/v1/email";
 const FIRST_ID: u64 = 310_000_000_000_000_000;
 
 const ORG_ID: Field = must("organizationId", NAME);
@@ -59,6 +63,10 @@ pub struct Zitadel {
     custom_domains: BTreeMap<String, Stamp>,
     #[serde(default)]
     sign_ins: sign_in::SignIns,
+    #[serde(default)]
+    mail: mail::Mail,
+    #[serde(default)]
+    providers: BTreeMap<String, providers::Provider>,
 }
 
 impl Default for Zitadel {
@@ -80,6 +88,8 @@ impl Default for Zitadel {
             trusted_domains: BTreeMap::new(),
             custom_domains: BTreeMap::new(),
             sign_ins: sign_in::SignIns::default(),
+            mail: mail::Mail::default(),
+            providers: BTreeMap::new(),
         }
     }
 }
@@ -114,6 +124,11 @@ impl Deref for Call<'_> {
 }
 
 impl Call<'_> {
+    /// A call of v1, none of which looks at DNS.
+    fn of(request: &Request, fields: &[Field], now: Timestamp) -> Outcome<Self> {
+        Ok(Self { message: proto::decode(fields, &body(request)?, "Request")?, now, txt: &|_| Vec::new() })
+    }
+
     fn created(&self) -> Outcome {
         Ok(json!({"creationDate": self.now}))
     }
@@ -131,15 +146,19 @@ impl Call<'_> {
 /// A method's name, its request message and its handler.
 struct Method(&'static str, &'static [Field], fn(&mut Zitadel, &Call) -> Outcome);
 
-const SERVICES: [(&str, &[&[Method]]); 11] = [
+const SERVICES: [(&str, &[&[Method]]); 12] = [
     ("/zitadel.org.v2.OrganizationService", &[orgs::METHODS, metadata::OF_ORGS]),
     ("/zitadel.project.v2.ProjectService", &[projects::METHODS, grants::METHODS]),
     ("/zitadel.application.v2.ApplicationService", &[applications::METHODS]),
-    ("/zitadel.user.v2.UserService", &[users::METHODS, credentials::METHODS, metadata::OF_USERS]),
+    (
+        "/zitadel.user.v2.UserService",
+        &[users::METHODS, credentials::METHODS, metadata::OF_USERS, providers::OF_USERS],
+    ),
     ("/zitadel.authorization.v2.AuthorizationService", &[authorizations::METHODS]),
     ("/zitadel.internal_permission.v2.InternalPermissionService", &[administrators::METHODS]),
     ("/zitadel.instance.v2.InstanceService", &[instance::METHODS]),
-    ("/zitadel.settings.v2.SettingsService", &[instance::SETTINGS]),
+    ("/zitadel.settings.v2.SettingsService", &[instance::SETTINGS, branding::SETTINGS]),
+    ("/zitadel.idp.v2.IdentityProviderService", &[providers::METHODS]),
     ("/zitadel.feature.v2.FeatureService", &[instance::FEATURES]),
     ("/zitadel.session.v2.SessionService", &[sign_in::SESSIONS]),
     ("/zitadel.oidc.v2.OIDCService", &[sign_in::CALLBACKS]),
@@ -167,6 +186,9 @@ impl Zitadel {
     }
 
     pub fn seed(&mut self, seed: &Seed) {
+        if seed.mail_provider {
+            self.seed_mail();
+        }
         if let Some(host) = seed.zitadel_host.as_ref().filter(|host| **host != self.host) {
             self.host.clone_from(host);
             if let Some(org) = self.orgs.get_mut(DEFAULT_ORG) {
@@ -199,6 +221,10 @@ impl Zitadel {
             Err(UNAUTHENTICATED.plain("auth header missing"))
         } else if let Err(denied) = self.check_rights(request) {
             Err(denied)
+        } else if request.path.starts_with(branding::UPLOADS) {
+            return self.upload(request);
+        } else if request.path.starts_with(ADMIN) {
+            self.admin(request, context.now)
         } else if v1 {
             self.management(request, context.now)
         } else {
@@ -242,7 +268,7 @@ impl Zitadel {
 }
 
 fn is_v1(request: &Request) -> bool {
-    request.path.starts_with("/management/v1/")
+    ["/management/v1/", ADMIN, branding::UPLOADS].iter().any(|start| request.path.starts_with(start))
 }
 
 fn body(request: &Request) -> Outcome {

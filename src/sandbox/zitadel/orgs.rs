@@ -74,6 +74,8 @@ pub struct Org {
     pub metadata: Metadata,
     #[serde(default)]
     pub is_inactive: bool,
+    #[serde(default)]
+    pub branding: super::branding::Branding,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -101,6 +103,7 @@ impl Org {
             login_policy: None,
             metadata: Metadata::default(),
             is_inactive: false,
+            branding: Default::default(),
         }
     }
 
@@ -245,6 +248,7 @@ fn delete(zitadel: &mut Zitadel, call: &Call) -> Outcome {
     for project in zitadel.projects.values_mut() {
         project.grants.remove(id);
     }
+    zitadel.providers.retain(|_, provider| provider.org != id);
     zitadel.authorizations.retain(|_, authorization| authorization.org != id);
     zitadel.administrators.retain(|administrator| administrator.resource.org() != Some(id));
     call.deleted(true)

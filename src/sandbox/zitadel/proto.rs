@@ -145,7 +145,8 @@ pub fn without(message: &Value, names: &[&str]) -> Value {
     fields.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
-const ZERO_ENUMS: [(&str, &str); 9] = [
+const ZERO_ENUMS: [(&str, &str); 10] = [
+    ("autoLinking", "AUTO_LINKING_OPTION_UNSPECIFIED"),
     ("applicationType", "OIDC_APP_TYPE_WEB"),
     ("authMethodType", "OIDC_AUTH_METHOD_TYPE_BASIC"),
     ("authMethodType", "API_AUTH_METHOD_TYPE_BASIC"),

@@ -202,7 +202,7 @@ fn create_callback(zitadel: &mut Zitadel, call: &Call) -> Outcome {
     // Unless the project asks for this check, a user of any organization passes.
     if project.settings.flag("projectAccessRequired")
         && project.org != org
-        && !project.grants.contains_key(&org)
+        && project.grants.get(&org).is_none_or(|grant| grant.is_inactive)
     {
         return Err(DENIED.with("OIDC-foSyH49RvL", "Errors.User.ProjectRequired"));
     }

@@ -322,7 +322,11 @@ fn list(zitadel: &mut Zitadel, call: &Call) -> Outcome {
 /// Each call voids the last code and, unless the code is returned, sends another mail.
 fn invite(zitadel: &mut Zitadel, call: &Call) -> Outcome {
     let stamp = zitadel.stamp(call.now);
-    let user = zitadel.parent_user(call.text("userId"))?;
+    let id = call.text("userId");
+    let user = zitadel
+        .users
+        .get_mut(id)
+        .ok_or_else(|| PRECONDITION.with("COMMAND-uXHNj", "Errors.User.NotFound"))?;
     let Account::Human(human) = &mut user.account else {
         return Err(PRECONDITION.with("COMMAND-Wgvn4", "Errors.User.NotHuman"));
     };
@@ -330,6 +334,13 @@ fn invite(zitadel: &mut Zitadel, call: &Call) -> Outcome {
         return Err(PRECONDITION.with("COMMAND-EF34g", "Errors.User.AlreadyInitialised"));
     }
     let code = call.get("returnCode").map(|_| random_text(6));
-    human.invitations += u32::from(code.is_none());
+    let fill = |template: &str| {
+        template
+            .replace("{{.Code}}", &random_text(6))
+            .replace("{{.UserID}}", id)
+            .replace("{{.OrgID}}", &user.org)
+    };
+    let link = call.part("sendCode").part("urlTemplate").as_str().map(fill);
+    human.invitations += u32::from(code.is_none() && zitadel.mail.send(&human.email, link));
     Ok(json!({"details": stamp.details(&user.org), "inviteCode": code}))
 }

@@ -159,6 +159,36 @@ const EDGE: &[Phase] = &[
     Phase { name: "destroy", prepare: |_| (), command: DESTROY },
 ];
 
+const SIGN_IN: &[Phase] = &[
+    Phase { name: "first apply", prepare: |_| (), command: APPLY },
+    Phase { name: "invitation", prepare: |_| (), command: "invite acme finance --yes" },
+    Phase { name: "rotation of the mail key", prepare: |_| (), command: "rotate platform keys.mail --yes" },
+    Phase {
+        name: "change",
+        prepare: |project| {
+            project.edit("platform.yaml", "grant: [reader, writer]", "grant: [reader]");
+            project.edit("platform.yaml", "host: smtp.", "host: relay.");
+            project.edit(ACME, "#0b6e4f", "#123456");
+            project.edit(ACME, "type: oidc\n      issuer: https://id.acme.example/", "type: google");
+            project.edit("logo.svg", "r=\"7\"", "r=\"6\"");
+            project.edit("metadata.xml", "/sso", "/login");
+        },
+        command: APPLY,
+    },
+    Phase {
+        name: "suspension",
+        prepare: |project| project.append(ACME, "lifecycle: suspended"),
+        command: APPLY,
+    },
+    Phase { name: "return", prepare: |project| project.edit(ACME, "suspended", "active"), command: APPLY },
+    Phase {
+        name: "removal",
+        prepare: |project| project.write(ACME, "title: Acme Inc\nauth: {}"),
+        command: APPLY,
+    },
+    Phase { name: "destroy", prepare: |_| (), command: DESTROY },
+];
+
 /// A phase as it goes when nothing happens to it.
 struct Rehearsal {
     phase: &'static Phase,
@@ -168,6 +198,8 @@ struct Rehearsal {
     applied: Vec<String>,
     /// How many migrations have run by its end.
     migrations: usize,
+    /// How many invitations each person has had by then.
+    invites: serde_json::Value,
 }
 
 /// A platform that serves its own ZITADEL takes two applies, kill or no kill, and so does a custom host. An old
@@ -199,8 +231,9 @@ fn rehearse(fixture: &str, phases: &'static [Phase]) -> Vec<Rehearsal> {
         }
         let applied = if phase.command == DESTROY { before } else { project.sandbox.census() };
         let migrations = migrations(&project).len();
+        let invites = project.sandbox.control("zitadel/invites", json!({}));
         end.restore(&project);
-        Rehearsal { phase, start, writes, applied, migrations }
+        Rehearsal { phase, start, writes, applied, migrations, invites }
     };
     phases.iter().map(rehearse).collect()
 }
@@ -232,7 +265,9 @@ fn try_point(project: &Project, rehearsal: &Rehearsal, write: usize, mishap: Mis
     }
     let invites = project.sandbox.control("zitadel/invites", json!({}));
     if rehearsal.phase.command != DESTROY
-        && invites.as_object().unwrap().values().any(|sent| sent["invitations"].as_u64() > Some(1))
+        && invites.as_object().unwrap().iter().any(|(to, sent)| {
+            sent["invitations"].as_u64() > rehearsal.invites[to]["invitations"].as_u64().max(Some(1))
+        })
     {
         return Err(format!("{at}, then apply: someone was invited twice: {invites}"));
     }
@@ -251,6 +286,7 @@ fn sweep(fixture: &str, mut choose: impl FnMut(&mut Vec<(usize, Mishap)>)) {
         "tenant" => TENANT,
         "servers" => SERVERS,
         "edge" => EDGE,
+        "sign-in" => SIGN_IN,
         _ => FULL_PLATFORM,
     };
     let rehearsals = rehearse(fixture, phases);
@@ -301,10 +337,12 @@ fn one_rerun_recovers_at_any_stage_of_a_tenants_life() {
 }
 
 #[test]
-fn one_rerun_recovers_at_the_edge() {
+fn one_rerun_recovers_at_the_edge_and_in_sign_in() {
     let mut random = StdRng::seed_from_u64(1);
-    sweep("edge", |points| {
-        points.shuffle(&mut random);
-        points.truncate(1);
-    });
+    for fixture in ["edge", "sign-in"] {
+        sweep(fixture, |points| {
+            points.shuffle(&mut random);
+            points.truncate(1);
+        });
+    }
 }

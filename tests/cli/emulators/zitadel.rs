@@ -194,6 +194,9 @@ fn each_repeat_sends_another_invite_and_mints_another_token() {
     let human =
         json!({"profile": {"givenName": "A", "familyName": "B"}, "email": {"email": "owner@a.example"}});
     let id = &api.ok(USER, "CreateUser", json!({"organizationId": "o", "human": human}))["id"];
+    // This one is accepted, and lost for want of a provider.
+    api.ok(USER, "CreateInviteCode", json!({"userId": id, "sendCode": {}}));
+    api.0.control("seed", json!({ "mail_provider": true }));
     for _ in 0..2 {
         api.ok(USER, "CreateInviteCode", json!({"userId": id, "sendCode": {}}));
         api.ok(USER, "AddPersonalAccessToken", json!({"userId": "m", "expirationDate": LATER}));

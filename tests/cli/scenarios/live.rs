@@ -19,6 +19,7 @@ const UNCOMPARED: &[&str] =
 const NEVER: &[(&str, &str)] = &[
     ("/aws.bootstrap/", "the CDKToolkit stack is shared, and is never deleted"),
     ("/cloudflare.zone_setting/", "a zone would keep the setting"),
+    ("/zitadel.smtp/", "it would carry the whole instance's mail"),
     ("/issuer.", "its issuer exists only in the sandbox"),
     ("/orgform.protection/", "it reaches no vendor"),
 ];
@@ -165,7 +166,10 @@ impl Rehearsal {
     fn new() -> Self {
         let project = Folder::new(&[("platform.yaml", &BARE.replace(ACCOUNT, OTHER_ACCOUNT))]);
         let sandbox = Sandbox::start_with(Some(project.path()), &[]);
-        sandbox.control("seed", json!({"servers": ["box one", "other"], "s3_storages": ["vault"]}));
+        sandbox.control(
+            "seed",
+            json!({"servers": ["box one", "other"], "s3_storages": ["vault"], "mail_provider": true}),
+        );
         let zone = json!({"name": "spare.example", "account": {"id": OTHER_ACCOUNT}});
         assert_eq!(sandbox.post("/client/v4/zones", zone).0, 200);
         Self { sandbox, runs: Folder::new(&[]) }

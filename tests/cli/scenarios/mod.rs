@@ -4,6 +4,7 @@
 //! steps that it expects. A last test checks that no kind lacks a row.
 
 mod aws;
+mod business;
 mod cloudflare;
 mod coolify;
 mod issuer;

@@ -11,15 +11,16 @@ scenarios! {
     drift: DRIFT;
     removal_piece_by_piece: REMOVAL;
     sign_ins: super::sign_in::SIGN_IN;
+    sso_and_branding: super::business::SSO_AND_BRANDING;
+    projects_and_members: super::business::PROJECTS_AND_MEMBERS;
+    a_mail_provider: super::business::MAIL;
 }
 
 pub const IMPOSSIBLE: &[(&str, &[Row], &str)] = &[
     ("zitadel.org", &[Replace], "its only field changes in place"),
-    (
-        "zitadel.project",
-        &[Change, Replace],
-        "its name follows from the slug, and it goes with its organization",
-    ),
+    ("zitadel.project", &[Replace], "it goes with its organization"),
+    ("zitadel.sso_only", &[Replace], "it goes with its organization"),
+    ("zitadel.branding", &[Replace], "it goes with its organization"),
     ("zitadel.client_secret", &[Drift], "ZITADEL tells nothing about it"),
     ("zitadel.client_login", &[Replace], "it goes with its client"),
     ("zitadel.invite", &[Change, Drift, Replace], "it is an act, of which ZITADEL shows no trace"),
@@ -29,7 +30,7 @@ pub const IMPOSSIBLE: &[(&str, &[Row], &str)] = &[
     ("zitadel.machine", &[Replace], "it goes with its organization"),
     ("zitadel.grant", &[Replace], "it goes with its project or its organization"),
     ("zitadel.login_policy", &[Replace], "it goes with its organization"),
-    ("zitadel.role", &[Change, Replace], "its key is its address"),
+    ("zitadel.role", &[Replace], "its key is its address"),
     ("zitadel.trusted_domain", &[Change, Replace], "its host is its address"),
     ("zitadel.domain", &[Change, Replace], "its domain is its address"),
     ("zitadel.domain_verification", &[Change, Replace], "its domain is its address"),

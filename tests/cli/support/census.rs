@@ -211,8 +211,38 @@ impl Census<'_> {
         rows
     }
 
-    /// The instance's own organization and project are not counted.
+    fn sign_in(&mut self, org: &Value) {
+        let manage = |method, path: &str, body| {
+            let header = [("x-zitadel-orgid", text(org, "/id"))];
+            let (status, reply) =
+                self.sandbox.request(method, &format!("/management/v1/{path}"), &header, body);
+            assert_eq!(status, 200, "{path}: {reply}");
+            reply
+        };
+        let providers = items(manage("POST", "idps/templates/_search", Some(json!({})))["result"].take());
+        let [login, label] =
+            ["login", "label"].map(|it| manage("GET", &format!("policies/{it}"), None)["policy"].take());
+        let name = text(org, "/name");
+        for provider in providers {
+            let is_offered = items(login["idps"].clone()).iter().any(|link| link["idpId"] == provider["id"]);
+            self.lines.push(format!("sso {name} {} offered={is_offered}", text(&provider, "/name")));
+        }
+        self.lines.extend((login["allowUsernamePassword"] != true).then(|| format!("sso only {name}")));
+        let images = label.to_string().matches("/assets/").count();
+        self.lines.extend(
+            (label["isDefault"] != true)
+                .then(|| format!("branding {name} {} {images}", text(&label, "/primaryColor"))),
+        );
+    }
+
+    /// The instance's own organization, project and mail provider are not counted.
     fn zitadel(&mut self) {
+        let (status, mut mail) = self.sandbox.post("/admin/v1/email/_search", json!({}));
+        assert_eq!(status, 200, "{mail}");
+        let mail = Vec::from_iter(
+            items(mail["result"].take()).into_iter().filter(|it| it["description"].is_string()),
+        );
+        self.note("mail provider", &mail, &["/smtp/host", "/state"]);
         let (old, new) = (json!({ "query": { "limit": 1000 } }), json!({ "pagination": { "limit": 1000 } }));
         let mut orgs = self.call("org.v2.OrganizationService", "ListOrganizations", old.clone(), "result");
         let own = self.call(
@@ -232,6 +262,7 @@ impl Census<'_> {
                 "domains",
             );
             self.note("org domain", &domains, &["/domain"]);
+            self.sign_in(org);
         }
         let mut projects = self.call("project.v2.ProjectService", "ListProjects", new.clone(), "projects");
         projects.retain(|project| project["organizationId"] != own);

@@ -144,12 +144,19 @@ fn rotation_replaces_both_kinds_of_credential() {
 }
 
 #[test]
-fn a_login_host_that_would_be_ignored_blocks_only_itself() {
+fn a_login_host_that_would_be_ignored_blocks_only_what_leads_there() {
     let project = acme(EVERYTHING);
     project.configure(json!({"login_v2_required": true}));
     let mut blocked = project.run("apply --yes --format json").exits(3).says("loginV2.required").blocked();
     blocked.sort();
-    assert_eq!(blocked, ["acme/zitadel.client_login/web", "acme/zitadel.trusted_domain/auth.acme.example"]);
+    assert_eq!(
+        blocked,
+        [
+            "acme/zitadel.client_login/web",
+            "acme/zitadel.invite/owner",
+            "acme/zitadel.trusted_domain/auth.acme.example"
+        ]
+    );
     assert_eq!(project.oidc("web")["loginVersion"], json!(null));
 
     project.configure(json!({"login_v2_required": false}));

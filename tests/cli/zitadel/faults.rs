@@ -104,7 +104,7 @@ fn a_kill_sends_no_second_invitation_until_one_is_asked_for() {
     assert_eq!(project.invitations("owner@acme.example")["invitations"], 1);
     project.run("plan").exits(0).says("never confirmed the invitation");
 
-    project.run("state forget acme/zitadel.invite/owner").exits(0);
+    project.run("invite acme --yes").exits(0);
     project.converge();
     assert_eq!(project.invitations("owner@acme.example")["invitations"], 2);
     assert!(!project.run("plan").all().contains("never confirmed"));

@@ -1,6 +1,7 @@
 //! The `auth` section against ZITADEL's emulator.
 
 mod behaviour;
+pub mod business;
 mod faults;
 pub mod people;
 mod reading;

@@ -83,8 +83,12 @@ pub struct App<'a> {
 
 impl<'a> App<'a> {
     pub fn new(project: &'a Project, client: &str) -> Self {
-        let [id, secret] =
-            ["id", "secret"].map(|it| project.output("acme", &format!("auth.clients.{client}.{it}")));
+        Self::at(project, "acme", &format!("auth.clients.{client}"))
+    }
+
+    /// Any client, by the path of its outputs.
+    pub fn at(project: &'a Project, scope: &str, path: &str) -> Self {
+        let [id, secret] = ["id", "secret"].map(|it| project.output(scope, &format!("{path}.{it}")));
         Self { project, id, secret }
     }
 
