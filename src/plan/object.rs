@@ -133,10 +133,11 @@ impl<'a> Planner<'a> {
                 Some(holder) if self.vacates(holder) => waits_for.push(holder.clone()),
                 Some(holder) => {
                     let reason = format!("its place is taken by {holder}");
-                    return Err(Block::new(
-                        reason,
-                        "rename one of the two, or remove the other and apply first",
-                    ));
+                    let hint = match self.inputs.request.spared.contains(holder) {
+                        true => "that one has left the files but is kept; see the warning about it",
+                        false => "rename one of the two, or remove the other and apply first",
+                    };
+                    return Err(Block::new(reason, hint));
                 }
                 None => foreign.push(*object),
             }

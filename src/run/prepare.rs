@@ -84,7 +84,8 @@ impl Workspace {
         let desired = query.desired.as_ref().unwrap_or(declared);
         plan::apply_renames(desired, &request, &mut records);
         plan::revive(desired, &request, &mut records);
-        let kept_accounts = super::people::spare_accounts(desired, &mut request, &records);
+        let kept_accounts = super::people::spare_accounts(desired, &mut request, &mut records);
+        self.defer_invitations(desired, &mut request, &records);
 
         let needed = providers_reached(&request, desired, &records);
         let drivers = providers::connect(&self.client_settings().await?, &needed).await?;

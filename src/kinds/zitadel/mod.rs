@@ -27,7 +27,7 @@ pub use self::people::{INVITE, InviteKind, MEMBERS, OWNER, USER, UserKind};
 pub use self::projects::{GRANT, GrantKind, PROJECT, ProjectKind, ROLE, RoleKind};
 pub use self::section::{Auth, Client, ClientType, Customers, LoginHost, Machine, Zitadel};
 pub use self::smtp::{SMTP, SmtpKind};
-pub use self::sso::{SSO, SSO_ONLY, SsoKind, SsoOnlyKind};
+pub use self::sso::{SSO, SSO_ONLY, SsoKind, SsoOnlyKind, SsoType};
 use self::tenant::Tenant;
 pub use self::users::{
     ADMINISTRATOR, AUTHORIZATION, AdministratorKind, AuthorizationKind, MACHINE, MACHINE_TOKEN, MachineKind,

@@ -93,6 +93,12 @@ impl Rules for Sso {
                 "list them as `[openid, email]`",
             );
         }
+        if self.auto_link && *self.r#type == SsoType::Saml {
+            let warning = Diagnostic::warning(
+                "ZITADEL reads no address from a SAML reply, so `auto_link` needs an Action that supplies one",
+            );
+            cx.report(warning.at(&self.r#type.span).hint("without such an Action, remove `auto_link`"));
+        }
         if self.auto_create && *self.r#type == SsoType::Google {
             let warning = Diagnostic::warning(
                 "ZITADEL cannot limit Google to one domain, so anyone may get an account",
@@ -104,7 +110,18 @@ impl Rules for Sso {
     }
 }
 
+impl SsoType {
+    /// Whether such a provider lets in a person who is not linked yet. Only an address links, and SAML gives none.
+    pub fn is_automatic(self, auto_create: bool, auto_link: bool) -> bool {
+        auto_create || (auto_link && self != Self::Saml)
+    }
+}
+
 impl Sso {
+    fn is_automatic(&self) -> bool {
+        self.r#type.is_automatic(self.auto_create, self.auto_link)
+    }
+
     pub fn shown_name<'a>(&'a self, key: &'a str) -> &'a str {
         self.name.as_ref().map_or(key, |name| name.trim())
     }
@@ -163,8 +180,9 @@ kind! {
         org: String => [Locates, Replaces],
         name: String => [Locates],
         kind: String = "type" => [Replaces],
-        issuer: String,
-        tenant: String,
+        /// A link holds only the person's id at the provider, which at another one may be someone else's.
+        issuer: String => [Replaces],
+        tenant: String => [Replaces],
         client_id: String,
         client_secret: Secret => [Unreadable],
         scopes: Vec<String>,
@@ -232,7 +250,7 @@ impl Tenant<'_, '_, '_> {
         }
         let mut only = (self.resource(&SSO_ONLY, MAIN, "auth.login.passwords", &passwords.span))
             .within(SSO_ONLY.org, &self.org)
-            .field(SSO_ONLY.is_automatic, auth.sso.values().any(|sso| sso.auto_create || sso.auto_link));
+            .field(SSO_ONLY.is_automatic, auth.sso.values().any(|sso| sso.is_automatic()));
         for key in auth.sso.keys() {
             only.set(SSO_ONLY.provider.at(key), self.cx.address(&SSO, key).id());
         }

@@ -14,11 +14,13 @@ use super::identity::{as_set, located};
 use super::listing::Named;
 use super::login_policy;
 use super::org::unless_gone;
+use super::sso_only::unless_linked;
+use crate::declaration::prelude::Scalar;
 use crate::http::{Method, escape};
-use crate::kinds::zitadel::{SSO, SsoKind};
+use crate::kinds::zitadel::{SSO, SsoKind, SsoType};
 use crate::model::{
-    Claim, Condition, Error, Fault, Memo, Object, Observation, Op, Probe, RemoteId, Single, Update, Values,
-    Write, Written, sha256_hex,
+    Block, Claim, Condition, Error, Fault, Memo, Object, Observation, Op, Probe, RemoteId, Single, Update,
+    Values, Write, Written, sha256_hex,
 };
 
 /// Each `type` with its name in paths, and with that of its part in a reply.
@@ -141,9 +143,32 @@ fn body(write: &Write<SsoKind>, live: Option<(&Provider, &Update<SsoKind>)>) -> 
     Ok(body)
 }
 
+fn is_automatic(fields: &Values<SsoKind>) -> bool {
+    let kind = fields.get(SSO.kind).and_then(SsoType::parse).unwrap_or(SsoType::Oidc);
+    kind.is_automatic(fields.flag(SSO.auto_create), fields.flag(SSO.auto_link))
+}
+
 pub struct IdentityProviders(pub Arc<Api>);
 
 impl IdentityProviders {
+    /// With passwords off, the last provider that lets in unlinked people goes on doing so until someone is linked.
+    async fn lockout(
+        &self,
+        probe: &Probe<SsoKind>,
+        all: &[Provider],
+        policy: &login_policy::Policy,
+    ) -> Result<Option<Block>, Error> {
+        let offered = Vec::from_iter(all.iter().filter(|provider| provider.is_offered(policy)));
+        let automatic = Vec::from_iter(offered.iter().filter(|it| is_automatic(&it.fields(probe))));
+        let is_last =
+            matches!(automatic[..], [only] if probe.recorded_id().is_some_and(|id| id.as_str() == only.id));
+        if !is_last || is_automatic(&probe.fields) || login_policy::is_on(policy, login_policy::PASSWORDS) {
+            return Ok(None);
+        }
+        let ids = Vec::from_iter(offered.iter().map(|provider| provider.id.clone()));
+        unless_linked(&self.0, probe.fields.need(SSO.org)?, &ids).await
+    }
+
     async fn link(&self, org: &str, id: &str) -> Result<(), Error> {
         let link = json!({ "idpId": id, "ownerType": OWN });
         match self
@@ -168,14 +193,19 @@ impl Single for IdentityProviders {
             tokio::try_join!(providers(&self.0, memo, org), login_policy::own(&self.0, memo, org))?;
         let is_candidate =
             |it: &&Provider| it.name == name || probe.recorded_id().is_some_and(|id| id.as_str() == it.id);
-        Ok(Observation::of(all.iter().filter(is_candidate).map(|provider| {
+        let block = match policy.as_ref() {
+            Some(policy) if probe.declared => self.lockout(probe, &all, policy).await?,
+            _ => None,
+        };
+        let seen = Observation::of(all.iter().filter(is_candidate).map(|provider| {
             let mut object =
                 Object::new(RemoteId::new(&provider.id), Claim::Unmarkable, provider.fields(probe));
             if !policy.iter().any(|policy| provider.is_offered(policy)) {
                 object.condition = Condition::Unfinished("it is not offered at sign-in".to_owned());
             }
             object
-        })))
+        }));
+        Ok(block.into_iter().fold(seen, Observation::unwritable))
     }
 
     async fn write(&self, write: &Write<SsoKind>) -> Result<Written<SsoKind>, Error> {

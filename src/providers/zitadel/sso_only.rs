@@ -18,11 +18,28 @@ use crate::model::{Block, Error, Memo, Observation, Op, Probe, Single, Values, W
 const LINKS: List = List { service: USERS, method: "ListIDPLinks", style: Style::Old, order: "" };
 /// Links are listed person by person, so only an organization's oldest accounts are asked.
 const MOST_PEOPLE: usize = 100;
+const NO_WAY_IN: &str =
+    "no account is linked to any of `auth.sso`, so without passwords nobody could sign in";
+const WAYS_IN: &str = "apply without `passwords: false` until someone has signed in through a provider, or give one \
+                       that is not SAML `auto_link: true`";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Link {
     idp_id: String,
+}
+
+/// It blocks unless someone in the organization is linked to one of the providers.
+pub async fn unless_linked(api: &Api, org: &str, providers: &[String]) -> Result<Option<Block>, Error> {
+    let in_org = json!({"organizationIdQuery": {"organizationId": org}});
+    let people: Vec<User> = api.list(&user::LIST, json!({}), vec![in_org]).await?;
+    for person in people.iter().filter(|it| it.machine.is_null() && it.is_active()).take(MOST_PEOPLE) {
+        let links: Vec<Link> = api.list(&LINKS, json!({ "userId": person.user_id }), Vec::new()).await?;
+        if links.iter().any(|link| providers.contains(&link.idp_id)) {
+            return Ok(None);
+        }
+    }
+    Ok(Some(Block::new(NO_WAY_IN, WAYS_IN)))
 }
 
 pub struct SsoOnly(pub Arc<Api>);
@@ -33,19 +50,7 @@ impl SsoOnly {
             return Ok(None);
         }
         let providers = Vec::from_iter(fields.under(SSO_ONLY.provider).map(|(_, id)| id.expose_text()));
-        let in_org = json!({"organizationIdQuery": {"organizationId": fields.need(SSO_ONLY.org)?}});
-        let people: Vec<User> = self.0.list(&user::LIST, json!({}), vec![in_org]).await?;
-        for person in people.iter().filter(|it| it.machine.is_null() && it.is_active()).take(MOST_PEOPLE) {
-            let links: Vec<Link> =
-                self.0.list(&LINKS, json!({ "userId": person.user_id }), Vec::new()).await?;
-            if links.iter().any(|link| providers.contains(&link.idp_id)) {
-                return Ok(None);
-            }
-        }
-        Ok(Some(Block::new(
-            "no account is linked to any of `auth.sso`, so without passwords nobody could sign in",
-            "keep passwords on until someone has signed in through a provider, or give it `auto_link: true`",
-        )))
+        unless_linked(&self.0, fields.need(SSO_ONLY.org)?, &providers).await
     }
 }
 
@@ -58,10 +63,14 @@ impl Single for SsoOnly {
         let policy = login_policy::own(&self.0, memo, org).await?;
         // Passwords that someone else turned off are taken over by a create, so that they come back with the field.
         let is_there = is_recorded_place(probe) && policy.iter().any(|policy| !is_on(policy, PASSWORDS));
-        let seen = Observation::of(is_there.then(|| unmarked(probe, org, located(probe))));
+        let mut seen = Observation::of(is_there.then(|| unmarked(probe, org, located(probe))));
         let is_settled =
             is_there && probe.record.as_ref().is_some_and(|record| record.fields == probe.fields);
-        let block = if is_settled || !probe.declared { None } else { self.lockout(&probe.fields).await? };
+        let block = if probe.declared { self.lockout(&probe.fields).await? } else { None };
+        // With no step to block, this is how anyone learns that the last linked account has gone.
+        if is_settled && block.is_some() {
+            seen.warnings.push(format!("{NO_WAY_IN}; {WAYS_IN}"));
+        }
         Ok(block.into_iter().fold(seen, Observation::unwritable))
     }
 

@@ -161,6 +161,16 @@ async fn change_email(api: &Api, write: &Write<UserKind>) -> Result<(), Error> {
     if has_signed_up { Ok(()) } else { invite::send(api, id, login).await.map(drop) }
 }
 
+/// It frees the earlier name for someone else. A name that orgform did not give is the person's own.
+async fn change_username(api: &Api, write: &Write<UserKind>) -> Result<(), Error> {
+    let (id, given) = (write.id()?.as_str(), write.record.fields.get(USER.username));
+    let (name, users) = (write.fields.need(USER.username)?, by_ids(api, BTreeSet::from([id])).await?);
+    if users.get(id).is_some_and(|user| Some(&*user.username) == given && user.username != name) {
+        api.update(USERS, "UpdateUser", &json!({"userId": id, "username": name, "human": {}})).await?;
+    }
+    Ok(())
+}
+
 pub struct Users(pub Arc<Api>);
 
 #[async_trait]
@@ -214,6 +224,9 @@ impl Users {
         let is_new = write.record.fields.value(USER.email) != write.fields.value(USER.email);
         if update.changes(USER.email) && (is_new || update.live.condition != Condition::Sound) {
             change_email(api, write).await?;
+        }
+        if update.changes(USER.username) {
+            change_username(api, write).await?;
         }
         if NAMES.iter().any(|(field, _)| update.changes(field) && write.fields.has(field)) {
             let request = json!({"userId": write.id()?, "human": {"profile": declared_names(&write.fields)}});

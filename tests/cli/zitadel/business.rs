@@ -131,9 +131,58 @@ fn a_member_who_is_removed_loses_their_roles_at_once_and_their_account_only_with
     project.write(ACME, format!("{whole}protect: false\n"));
     project.converge();
     assert_eq!((held(), project.id(FINANCE)), ([3, 3], id));
+    assert_eq!(project.invitations("finance@acme.example")["invitations"], 1);
     project.write(ACME, &without);
     assert!(project.converge().steps().contains(&format!("delete {FINANCE}")));
     assert_eq!(held(), [2, 0]);
+}
+
+#[test]
+fn a_member_with_a_new_key_keeps_their_roles_and_frees_the_old_key() {
+    let project = applied();
+    let id = project.id(FINANCE);
+    project.edit(ACME, "finance: {", "fin: {");
+    project.run("apply --yes").exits(3).says("add `renamed_from: finance` there");
+    assert_eq!(project.census()["authorizations"], 3);
+    project.edit(ACME, "fin: {", "fin: { renamed_from: finance,");
+    project.converge();
+    project.edit(ACME, "fin: { renamed_from: finance,", "finance: { email: new@acme.example }\n    fin: {");
+    project.converge();
+    assert_eq!(project.id_of("user/members.fin"), id);
+    assert_eq!(project.invitations("finance@acme.example")["invitations"], 1);
+}
+
+#[test]
+fn an_invitation_waits_until_a_suspended_org_is_active() {
+    let project = applied();
+    project.append(ACME, "lifecycle: suspended");
+    project.edit(ACME, "  members:\n", "  members:\n    new: { email: new@acme.example }\n");
+    project.converge();
+    assert_eq!(mails(&project).len(), 2);
+    project.edit(ACME, "lifecycle: suspended", "lifecycle: active");
+    project.converge();
+    assert_eq!(Vec::from_iter(mails(&project)[2..].iter().map(|mail| &mail["to"])), ["new@acme.example"]);
+}
+
+#[test]
+fn the_only_way_in_is_not_closed_and_a_closed_one_is_reported() {
+    let project = applied();
+    let links = || providers(&project)["okta"]["config"]["options"]["autoLinking"].clone();
+    project.edit(ACME, "      auto_link: true\n", "");
+    project.run("apply --yes").exits(3).says("nobody could sign in");
+    project.edit(ACME, "type: saml,", "type: saml, auto_link: true,");
+    for _ in 0..2 {
+        project.run("apply --yes").exits(3).says("reads no address from a SAML reply");
+        assert_eq!(links(), "AUTO_LINKING_OPTION_EMAIL");
+    }
+
+    let link = json!({"idpId": project.id_of("sso/okta"), "userId": "1", "userName": "finance"});
+    project.call(USERS, "AddIDPLink", json!({"userId": project.id(FINANCE), "idpLink": link}));
+    project.converge();
+    assert_ne!(links(), "AUTO_LINKING_OPTION_EMAIL");
+    assert!(!project.run("plan").all().contains("nobody could sign in"));
+    project.call(USERS, "DeleteUser", json!({"userId": project.id(FINANCE)}));
+    project.run("plan").says("nobody could sign in");
 }
 
 #[test]
@@ -152,9 +201,11 @@ fn passwords_stay_on_until_someone_can_do_without() {
     let (whole, id) = (project.read(ACME), project.id_of("sso/okta"));
     let removed = whole[..whole.find("    okta:\n").unwrap()].to_owned()
         + &whole[whole.find("    directory:").unwrap()..];
-    for edited in
-        [whole.replace("type: oidc\n      issuer: https://id.acme.example/", "type: google"), removed]
-    {
+    for edited in [
+        whole.replace("type: oidc\n      issuer: https://id.acme.example/", "type: google"),
+        whole.replace("id.acme.", "id.other."),
+        removed,
+    ] {
         project.write(ACME, edited);
         project.run("apply --yes --allow-data-loss").exits(3).says("nobody could sign in");
         assert!(project.secrets()["sso"].get(&id).is_some());
