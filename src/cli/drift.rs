@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 
-use super::approval::Approval;
+use super::approval::{Allowed, Approval};
 use super::{Context, Exit};
 use crate::model::{Address, Error, Fault, Findings, Repair, ScopeName};
 use crate::plan::Plan;
@@ -28,10 +28,15 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Make the stacks create again what was deleted, or go on with an unfinished repair
-    #[command(after_help = "Example:\n  orgform drift repair acme --yes")]
+    #[command(
+        after_help = "Examples:\n  orgform drift repair acme --yes\n  orgform drift repair acme --recreate Queue --allow-data-loss"
+    )]
     Repair {
         /// `platform` or an org's slug
         scope: ScopeName,
+        /// Also delete this resource and make it again; STACK.LOGICAL_ID where several stacks have one
+        #[arg(long, value_name = "LOGICAL_ID")]
+        recreate: Vec<String>,
         #[command(flatten)]
         approval: Approval,
     },
@@ -60,10 +65,10 @@ enum Command {
 pub async fn run(args: Args, cx: &Context) -> Result<Exit, Failure> {
     match (args.scope, args.command) {
         (Some(scope), None) => detect(&scope, cx).await,
-        (None, Some(Command::Repair { scope, approval })) => {
+        (None, Some(Command::Repair { scope, recreate, approval })) => {
             let workspace = cx.workspace(&[]).await?;
             let scopes = workspace.select(std::slice::from_ref(&scope)).await?;
-            let work = async { repair(&workspace.stacks(&scope).await?, &approval, cx).await };
+            let work = async { repair(&workspace.stacks(&scope).await?, &recreate, &approval, cx).await };
             workspace.leased(&scopes, approval.wait, Box::pin(work)).await
         }
         (None, Some(Command::Resume { id, abandon, approval })) => resume(&id, abandon, &approval, cx).await,
@@ -132,15 +137,49 @@ async fn survey(stacks: &Stacks<'_>) -> Result<(Vec<Checked>, Vec<Error>), Error
     Ok((found, errors))
 }
 
-async fn repair(stacks: &Stacks<'_>, approval: &Approval, cx: &Context) -> Result<Exit, Failure> {
+async fn repair(
+    stacks: &Stacks<'_>,
+    recreate: &[String],
+    approval: &Approval,
+    cx: &Context,
+) -> Result<Exit, Failure> {
+    let mut doomed = recreate.iter().map(|name| stacks.locate(name)).collect::<Result<BTreeSet<_>, _>>()?;
+    for open in stacks.unfinished() {
+        // The same command goes on with its own repair, and does not make the resource twice.
+        doomed.retain(|(address, name, _)| *address != open.address || !open.resources.contains(name));
+        if doomed.iter().any(|(address, ..)| *address == open.address) {
+            let hint = format!("finish that first, with `orgform drift resume {}`", open.id);
+            return Err(Error::new(format!("{} is half repaired", open.address)).hint(hint).into());
+        }
+    }
+    let (is_allowed, named) = (approval.allow_data_loss.contains(&Allowed::Shown), approval.named_losses());
+    let lacks_consent = |address: &Address| stacks.is_protected() || !is_allowed && !named.contains(address);
+    if let Some((address, name, _)) =
+        doomed.iter().find(|(address, _, holds_data)| *holds_data && lacks_consent(address))
+    {
+        let hint = match stacks.is_protected() {
+            true => "the scope is protected; apply `protect: false` first",
+            false => "if that is meant, add --allow-data-loss",
+        };
+        let error =
+            Error::new(format!("refused: this would lose the data in {name} of {address}")).hint(hint);
+        conclude(cx, String::new, Vec::new(), &[], &[error]);
+        return Ok(Exit::Refused);
+    }
     let (found, mut errors) = survey(stacks).await?;
     let mut exit = if errors.is_empty() { Exit::Done } else { Exit::Error };
     let mut repairs = stacks.unfinished();
     let mut shown: String = repairs.iter().map(line).collect();
-    for (address, findings) in found.iter().filter(|(_, findings)| findings.missing().next().is_some()) {
+    for (address, findings) in &found {
+        let own =
+            Vec::from_iter(doomed.iter().filter(|(at, ..)| at == address).map(|(_, name, _)| name.clone()));
         let missing = Findings { drifted: findings.missing().cloned().collect(), unchecked: Vec::new() };
-        shown += &drift::findings(address, &missing);
-        match stacks.propose(address, findings).await {
+        if missing.drifted.is_empty() && own.is_empty() {
+            continue;
+        }
+        shown.extend((!missing.drifted.is_empty()).then(|| drift::findings(address, &missing)));
+        shown.extend(own.iter().map(|name| format!("{name} of {address} is to be deleted first.\n")));
+        match stacks.propose(address, findings, &own).await {
             Ok(repair) => repairs.push(repair),
             Err(error) if error.fault == Fault::Blocked => {
                 exit = exit.max(Exit::Refused);

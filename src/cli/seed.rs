@@ -1,7 +1,7 @@
 //! What a project expects to exist before its first apply, for the sandbox to start with.
 
 use crate::declaration::{Body, Part, Reference, Text};
-use crate::kinds::aws::{self, FILE_ASSETS, FileAsset, IMAGE, PLACE, STACK};
+use crate::kinds::aws::{self, BUILD, FILE_ASSETS, FileAsset, IMAGE, PLACE, STACK};
 use crate::kinds::coolify::tunnel_server;
 use crate::kinds::issuer::{Issuer, KEY, KEY_ID, KEY_NAME, Request};
 use crate::kinds::{Project, Scope};
@@ -20,6 +20,11 @@ pub fn seed(project: &Project, desired: &Desired) -> Seed {
         mail_provider: platform.zitadel.as_ref().is_some_and(|it| it.smtp.is_none())
             && !desired.hosted.contains_key("zitadel"),
         issuers: platform.issuers.iter().map(|(name, issuer)| service(desired, name, issuer)).collect(),
+        aws_organization: !project
+            .scopes
+            .values()
+            .flat_map(|it| it.stacks.values())
+            .any(|it| aws::founds_organization(it)),
         ..Seed::default()
     };
     let pools =
@@ -29,9 +34,19 @@ pub fn seed(project: &Project, desired: &Desired) -> Seed {
         add_coolify(&mut seed, desired, scope);
         add_aws(&mut seed, scope);
     }
+    let mut in_lambda = Vec::new();
+    for stack in desired.resources.values().filter(|it| it.field_of(&STACK, STACK.lambda_images).is_some()) {
+        let names = stack.constants::<aws::StackKind>().list(STACK.lambda_images);
+        let values = names.iter().filter_map(|name| stack.field_of(&STACK, STACK.parameters.at(name)));
+        in_lambda.extend(values.flat_map(|value| value.refs()).map(|used| &used.address));
+    }
     for resource in desired.resources.values() {
         if resource.address.kind.is(&IMAGE) {
-            add_image(&mut seed, resource);
+            add_image(&mut seed, resource, in_lambda.contains(&&resource.address));
+        } else if resource.address.kind.is(&BUILD) {
+            let fields = resource.constants::<aws::BuildKind>();
+            let expected = fields.get(BUILD.repository).filter(|_| !fields.flag(BUILD.awaits_repository));
+            seed.ecr_repositories.extend(expected.map(str::to_owned));
         } else if resource.address.kind.is(&STACK) {
             add_assets(&mut seed, resource);
         }
@@ -69,7 +84,7 @@ fn add_coolify(seed: &mut Seed, desired: &Desired, scope: &Scope) {
 fn add_aws(seed: &mut Seed, scope: &Scope) {
     if let Some(aws) = &scope.aws {
         // Without a role, the account is that of the credentials themselves.
-        let account = aws.account.as_ref().filter(|_| aws.role.is_none()).map(|account| account.to_string());
+        let account = aws.written_account().filter(|_| aws.role.is_none()).map(str::to_owned);
         seed.aws_account = seed.aws_account.take().or(account);
         let boundary = aws.bootstrap.as_ref().and_then(|bootstrap| bootstrap.permissions_boundary.as_deref());
         seed.iam_policies.extend(boundary.cloned());
@@ -77,17 +92,18 @@ fn add_aws(seed: &mut Seed, scope: &Scope) {
     seed.ssm_parameters.extend(scope.secrets.values().filter_map(|secret| secret.ssm.as_deref().cloned()));
     for stack in scope.stacks.values() {
         seed.ssm_parameters.extend(stack.watch_secrets.iter().map(|name| name.to_string()));
-        seed.s3_buckets.extend(stack.artifact_bucket.as_deref().cloned());
+        seed.s3_buckets.extend(stack.artifact_bucket.as_ref().and_then(Text::as_literal).map(str::to_owned));
     }
 }
 
-fn add_image(seed: &mut Seed, resource: &Resource) {
+fn add_image(seed: &mut Seed, resource: &Resource, is_for_one_platform: bool) {
     let fields = resource.constants::<aws::ImageKind>();
     let text = |field| fields.get(field).map(str::to_owned);
     seed.ecr_images.extend(text(IMAGE.repository).map(|repository| ImageSeed {
         repository,
         tag: text(IMAGE.wanted_tag),
         digest: text(IMAGE.wanted_digest),
+        is_for_one_platform,
     }));
 }
 
@@ -107,11 +123,12 @@ fn add_assets(seed: &mut Seed, resource: &Resource) {
     let files: Vec<FileAsset> = files.unwrap_or_default();
     let images = fields.get(STACK.images).unwrap_or_default();
     seed.ssm_parameters.extend(text(STACK.bootstrap_parameter));
-    seed.s3_buckets.extend(files.iter().map(|file| fill(&file.bucket)));
+    seed.s3_buckets.extend(files.iter().filter_map(|file| file.bucket.as_deref()).map(fill));
     seed.ecr_images.extend(images.into_iter().map(|image| ImageSeed {
         repository: fill(&image.repository),
         tag: Some(image.tag),
         digest: None,
+        is_for_one_platform: true,
     }));
 }
 

@@ -2,6 +2,7 @@
 //! beyond reading a project's files. This file registers the vendors.
 
 pub mod aws;
+pub mod build;
 pub mod cloudflare;
 pub mod coolify;
 mod environments;
@@ -14,6 +15,7 @@ mod project;
 pub mod registry;
 pub mod rollout;
 mod scope;
+pub mod sources;
 #[cfg(test)]
 mod tests;
 mod versions;

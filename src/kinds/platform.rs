@@ -44,6 +44,8 @@ records! {
         pub region: Option<Located<S3Region>>,
         /// The AWS account that owns the bucket, if that is not `aws.account`.
         pub account: Option<Located<AwsAccount>>,
+        /// The id, alias or ARN of a KMS key with which S3 encrypts each object. Default: the bucket's own setting.
+        pub kms_key: Option<Located<String>>,
     }
 }
 

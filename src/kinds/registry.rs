@@ -1,8 +1,16 @@
 //! Images in any OCI registry.
 
-use crate::model::{At, Description, Docs, Expr, Resource, Role, ScopeName, Span, kind};
+use super::build::Described;
+use super::expand::Cx;
+use crate::model::{
+    At, Description, Docs, Each, End, Expr, Fields, Image, Outputs, Ref, Releasable, Resource, Role,
+    ScopeName, Secret, Span, Writes, kind,
+};
 
-pub const ALL: &[&Description] = &[IMAGE.description()];
+pub const ALL: &[&Description] = &[IMAGE.description(), BUILD.description()];
+
+/// Why an image that was built is never deleted.
+pub const STILL_NEEDED: &str = "other orgs and earlier releases may run it";
 
 kind! {
     pub const IMAGE: ImageKind = "registry.image" {
@@ -27,4 +35,47 @@ pub fn lookup(scope: &ScopeName, image: &Expr, declared: &str, span: &Span) -> O
     let lookup = Resource::new(At::new(scope, &IMAGE, image), declared, span).field(IMAGE.image, image);
     let pin = Expr::NonEmpty(Box::new(lookup.output(IMAGE.pin).into()));
     Some((Resource { on_demand: true, ..lookup.untyped() }, pin))
+}
+
+kind! {
+    pub const BUILD: BuildKind = "registry.build" {
+        docs: Docs {
+            summary: "An image that is built and pushed to a registry other than ECR",
+            example: "web",
+            permissions: "A `docker login` that may push it",
+        },
+        end: End::Kept(STILL_NEEDED),
+        writes: Writes::UNIQUE,
+        release: &BUILD,
+    }
+    fields {
+        repository: String => [MovesOutputs],
+        wanted_tag: String = "tag" => [MovesOutputs],
+        secrets: Each<Secret> = "secrets." => [Uncompared],
+    }
+    outputs { uri: String, digest: String, tag: String, }
+}
+
+impl Releasable for BuildKind {
+    fn is_build(&self) -> bool {
+        true
+    }
+
+    fn image_found(&self, outputs: &Fields) -> Option<Image> {
+        let outputs = Outputs::<Self>::of(outputs);
+        Some(Image { tag: outputs.get(self.tag).map(str::to_owned), ..Image::parse(outputs.get(self.uri)?) })
+    }
+}
+
+pub fn build_outputs(cx: &Cx<'_, '_>, key: &str) -> [Ref; 3] {
+    [BUILD.uri, BUILD.digest, BUILD.tag].map(|output| cx.address(&BUILD, key).output(output))
+}
+
+pub fn build(cx: &mut Cx<'_, '_>, key: &str, span: &Span, repository: &str, built: Described) {
+    let Described { tag, attachments, secrets } = built;
+    let mut build = Resource::new(cx.address(&BUILD, key), format!("images.{key}"), span)
+        .field(BUILD.repository, repository)
+        .field(BUILD.wanted_tag, tag);
+    secrets.into_iter().for_each(|(name, value)| build.set(BUILD.secrets.at(name), value));
+    cx.add(Resource { attachments, ..build });
 }

@@ -190,6 +190,11 @@ impl Description {
         self.fields_that(Rule::Batches).next()
     }
 
+    /// Whether the code of other resources can come from it.
+    pub fn is_source(&self) -> bool {
+        self.role == Role::Lookup || self.release.is_build()
+    }
+
     pub fn holds_data(&self) -> bool {
         self.end == End::LosesData
     }

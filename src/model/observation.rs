@@ -92,6 +92,8 @@ pub struct Observation<K: Shape = AnyKind> {
     /// holds up no step.
     pub outstanding: Option<Block>,
     pub warnings: Vec<String>,
+    /// What a write would take over that orgform does not own. That needs `--adopt`.
+    pub takes_over: Option<String>,
     /// The limit that a create would count towards.
     pub room: Option<Arc<Room>>,
 }
@@ -129,16 +131,24 @@ impl<K: Shape> Default for Observation<K> {
 impl<K: Shape> Observation<K> {
     pub fn of(objects: impl IntoIterator<Item = Object<K>>) -> Self {
         let objects = objects.into_iter().collect();
-        Self { objects, obstacle: None, outstanding: None, warnings: Vec::new(), room: None }
+        Self {
+            objects,
+            obstacle: None,
+            outstanding: None,
+            warnings: Vec::new(),
+            takes_over: None,
+            room: None,
+        }
     }
 
     pub fn recast<To: Shape>(self) -> Observation<To> {
-        let Self { objects, obstacle, outstanding, warnings, room } = self;
+        let Self { objects, obstacle, outstanding, warnings, takes_over, room } = self;
         Observation {
             objects: objects.into_iter().map(Object::recast).collect(),
             obstacle,
             outstanding,
             warnings,
+            takes_over,
             room,
         }
     }

@@ -77,7 +77,23 @@ pub trait Releasable: Sync {
         None
     }
 
-    /// For a lookup: the image that its outputs describe.
+    /// Whether it makes the code that others run. A release of only code takes it along.
+    fn is_build(&self) -> bool {
+        false
+    }
+
+    /// A lookup that gives the same value back, provided that what a code field names still exists.
+    fn artifact(
+        &self,
+        _address: &Address,
+        _record: &Record,
+        _field: &str,
+        _value: &str,
+    ) -> Option<(Resource, Expr)> {
+        None
+    }
+
+    /// For a lookup or a build: the image that its outputs describe.
     fn image_found(&self, _outputs: &Fields) -> Option<Image> {
         None
     }

@@ -143,6 +143,12 @@ impl<'a> Planner<'a> {
         if let Some(Obstacle::Unwritable(block)) = seen.and_then(|seen| seen.obstacle.as_ref()) {
             return Some(block.clone());
         }
+        let takes_over = seen.and_then(|seen| seen.takes_over.as_ref());
+        if let Some(what) =
+            takes_over.filter(|_| !self.inputs.request.adopt && case.resource.confined_to.is_none())
+        {
+            return Some(Block::new(format!("it would take over {what}"), "apply with --adopt"));
+        }
         let address = &case.resource.address;
         if let Err(block) = (address.kind.writes.vet)(address, &case.wanted.known) {
             return Some(block);

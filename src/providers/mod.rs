@@ -3,17 +3,19 @@
 mod aws;
 mod cloudflare;
 mod coolify;
+mod docker;
 pub mod import;
 mod issuer;
 mod local;
 mod registry;
+mod registry_build;
 mod settings;
 mod zitadel;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub use aws::{Surgeon, bucket};
+pub use aws::{StateBucket, Surgeon, bucket};
 pub use cloudflare::tunnel_status;
 pub use coolify::{Containers, Dump, DumpState, LogSource, Operations, Verifications, Whereabouts};
 pub use local::secret_outputs;
@@ -29,7 +31,7 @@ pub enum Connection {
     Coolify(Arc<coolify::Client>, Network),
     Zitadel(Arc<zitadel::Api>),
     Aws(Arc<aws::Aws>),
-    Registry(Box<registry::Registries>),
+    Registry(Arc<registry::Registries>),
     Issuer(Network),
     Local,
 }
@@ -54,7 +56,10 @@ impl Connection {
             Self::Coolify(client, network) => coolify::drivers(client, &network),
             Self::Zitadel(api) => zitadel::drivers(&api),
             Self::Aws(aws) => aws::drivers(aws),
-            Self::Registry(registries) => vec![registries],
+            Self::Registry(registries) => vec![
+                Box::new(registry::Lookups(registries.clone())),
+                Box::new(registry_build::Builds(registries)),
+            ],
             Self::Issuer(network) => issuer::drivers(&network),
             Self::Local => local::drivers(),
         }

@@ -3,7 +3,7 @@
 //! Coolify pulls with logins of its own, so a registry that orgform cannot read is no fault.
 
 use std::collections::BTreeSet;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -16,11 +16,11 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use url::{Position, Url};
 
-use super::Settings;
+use super::{Settings, docker};
 use crate::kinds::registry::{IMAGE, ImageKind};
 use crate::model::{
-    Block, Check, Claim, Error, Image, Memo, Object, Observation, Outputs, Probe, RemoteId, Resource, Single,
-    Write, Written,
+    Block, Check, Claim, Error, Fault, Image, Memo, Object, Observation, Outputs, Probe, RemoteId, Resource,
+    Single, Write, Written,
 };
 use crate::redact;
 
@@ -39,7 +39,7 @@ pub struct Registries {
     silent: Mutex<BTreeSet<String>>,
 }
 
-enum Answer {
+pub enum Answer {
     Digest(String),
     Missing,
     Unreadable(String),
@@ -90,7 +90,37 @@ impl Registries {
         }
     }
 
+    /// In the sandbox, this takes the place of a build. Anywhere else it does nothing, and gives nothing.
+    pub async fn push_stand_in(&self, image: &str) -> Option<Result<(), Error>> {
+        let sandbox = self.sandbox.as_ref()?;
+        let push = async {
+            let mut reference = reference(image).ok_or("its name is unusual".to_owned())?;
+            reference.set_mirror_registry(sandbox[Position::BeforeHost..Position::AfterPort].to_owned());
+            let client = self.client(reference.resolve_registry()).ok_or("there is no client".to_owned())?;
+            client.store_auth_if_needed(reference.resolve_registry(), &RegistryAuth::Anonymous).await;
+            let kind = reqwest::header::HeaderValue::from_static(docker::MANIFEST_TYPE);
+            client
+                .push_manifest_raw(&reference, docker::stand_in(image).into_bytes(), kind)
+                .await
+                .map_err(|it| it.to_string())
+        };
+        Some(
+            push.await
+                .map(drop)
+                .map_err(|why| Error::of(Fault::Unknown, format!("cannot push {image}: {why}"))),
+        )
+    }
+
+    /// The sandbox's registry is asked about a build even while it is empty.
+    pub async fn ask_for_build(&self, memo: &Memo, image: &str) -> Answer {
+        self.ask_unless(self.is_off && self.sandbox.is_none(), memo, image).await
+    }
+
     async fn ask(&self, memo: &Memo, image: &str) -> Answer {
+        self.ask_unless(self.is_off, memo, image).await
+    }
+
+    async fn ask_unless(&self, is_off: bool, memo: &Memo, image: &str) -> Answer {
         let unreadable = |why: &str| Answer::Unreadable(why.to_owned());
         let Some(mut reference) = reference(image) else { return unreadable("its name is unusual") };
         if let Some(sandbox) = &self.sandbox {
@@ -99,12 +129,8 @@ impl Registries {
         let registry = reference.resolve_registry();
         let _slot = self.slots.acquire().await;
         let silent = || self.silent.lock();
-        if self.is_off || silent().contains(registry) {
-            return unreadable(if self.is_off {
-                "no registry is asked"
-            } else {
-                "its registry does not answer"
-            });
+        if is_off || silent().contains(registry) {
+            return unreadable(if is_off { "no registry is asked" } else { "its registry does not answer" });
         }
         let Some(client) = self.client(registry) else { return unreadable("HTTPS cannot be set up") };
         let fetch =
@@ -129,7 +155,11 @@ impl Registries {
 
     pub async fn examine(&self, lookups: &[&Resource]) -> Vec<Check> {
         let memo = &Memo::default();
-        let images: BTreeSet<&str> = lookups.iter().map(|lookup| lookup.address.name.as_str()).collect();
+        let images: BTreeSet<&str> = lookups
+            .iter()
+            .filter(|it| it.address.kind.is(&IMAGE))
+            .map(|lookup| lookup.address.name.as_str())
+            .collect();
         let check = async |image: &str| match self.ask(memo, image).await {
             Answer::Unreadable(why) if !self.is_off => Some(Check::open(
                 format!("{image} is deployed by its tag, unchecked: {why}"),
@@ -158,20 +188,22 @@ fn reference(image: &str) -> Option<Reference> {
     }
 }
 
-fn is_sha256(digest: &str) -> bool {
+pub fn is_sha256(digest: &str) -> bool {
     digest
         .strip_prefix("sha256:")
         .is_some_and(|hex| hex.len() == 64 && hex.chars().all(|c| c.is_ascii_hexdigit()))
 }
 
+pub struct Lookups(pub Arc<Registries>);
+
 #[async_trait]
-impl Single for Registries {
+impl Single for Lookups {
     type Kind = ImageKind;
 
     async fn read(&self, memo: &Memo, probe: &Probe<ImageKind>) -> Result<Observation<ImageKind>, Error> {
         let image = probe.fields.need(IMAGE.image)?;
         let answer =
-            memo.once(format!("registry {image}"), async { Ok(self.ask(memo, image).await) }).await?;
+            memo.once(format!("registry {image}"), async { Ok(self.0.ask(memo, image).await) }).await?;
         let known = probe.record.as_ref().and_then(|record| record.outputs.get(IMAGE.pin));
         let mut observation = Observation::default();
         let pin = match (&*answer, known) {

@@ -91,7 +91,7 @@ impl Workspace {
                 .coolify
                 .as_ref()
                 .and_then(|it| Some(it.server.as_ref()?.to_string())),
-            aws: home.map(|home| Place::of(home).values()).unwrap_or_default(),
+            aws: home.map(|home| Place::of(home, home).values()).unwrap_or_default(),
         };
         let draft = self.unless_interrupted(survey.draft(&self.client_settings().await?)).await??;
 

@@ -10,7 +10,7 @@ use object_store::ObjectStore;
 use super::files::own_folder;
 use super::{Files, Workspace, actor};
 use crate::model::{Error, ScopeName};
-use crate::providers::{self, Settings};
+use crate::providers::{self, Settings, StateBucket};
 use crate::state::{self, LocalStore, Location, S3Store, Store};
 
 const LEASE_SECONDS: u16 = 20;
@@ -36,9 +36,8 @@ impl Files {
         let own = self.project.platform.state.as_ref().filter(|_| location.is(&self.state_location()));
         let aws =
             self.project.scopes.get(&ScopeName::platform()).and_then(|scope| scope.sections.aws.as_ref());
-        let account =
-            own.and_then(|state| state.account.as_ref()).or(aws.and_then(|aws| aws.account.as_ref()));
-        account.map(|account| account.to_string())
+        let account = own.and_then(|state| state.account.as_ref()).map(|account| account.to_string());
+        account.or_else(|| aws?.written_account().map(str::to_owned))
     }
 
     fn local_store(&self) -> LocalStore {
@@ -54,18 +53,13 @@ impl Files {
         let seconds = seconds.filter(|seconds| (2..=3600).contains(seconds)).ok_or_else(|| {
             Error::new("ORGFORM_LEASE_SECONDS is not a number from 2 to 3600").hint("correct it, or unset it")
         })?;
-        let (settings, owner) = (settings.clone(), self.bucket_owner(location));
-        let connect = async move {
-            let client = providers::bucket(
-                &settings,
-                &bucket,
-                region.as_deref(),
-                endpoint.as_deref(),
-                owner.as_deref(),
-            )
-            .await?;
-            Ok(Arc::new(client) as Arc<dyn ObjectStore>)
-        };
+        let own = self.project.platform.state.as_ref().filter(|_| location.is(&self.state_location()));
+        let kms_key = own.and_then(|state| state.kms_key.as_deref().cloned());
+        let bucket =
+            StateBucket { name: bucket, region, endpoint, owner: self.bucket_owner(location), kms_key };
+        let settings = settings.clone();
+        let connect =
+            async move { Ok(Arc::new(providers::bucket(&settings, &bucket).await?) as Arc<dyn ObjectStore>) };
         let holder =
             format!("{}, process {}, since {:.0}", actor::actor(), std::process::id(), Timestamp::now());
         Ok(Arc::new(S3Store::new(Box::pin(connect), location.to_string(), prefix, holder, seconds)))

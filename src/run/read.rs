@@ -300,7 +300,7 @@ impl Reader<'_> {
         if all.obstacle.is_none() || matches!(seen.obstacle, Some(Obstacle::Unreadable(_))) {
             all.obstacle = seen.obstacle;
         }
-        all.room = seen.room;
+        (all.room, all.takes_over) = (seen.room, seen.takes_over);
         all.outstanding = all.outstanding.take().or(seen.outstanding);
         all.warnings.append(&mut seen.warnings);
         all.warnings.dedup();

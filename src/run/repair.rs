@@ -144,9 +144,46 @@ impl Stacks<'_> {
         self.workspace.unless_interrupted(join_all(detect)).await
     }
 
+    /// The stack that has the resource, its logical id, and whether it may hold data. `STACK.` may come before the id.
+    pub fn locate(&self, written: &str) -> Result<(Address, String, bool), Error> {
+        let (key, name) = written.rsplit_once('.').map_or((None, written), |(key, name)| (Some(key), name));
+        let all = || self.document.records.iter().filter(|(address, _)| address.kind.is(&STACK));
+        let found = all().filter(|(address, _)| key.is_none_or(|key| key == address.name)).filter_map(
+            |(address, record)| {
+                Some((address.clone(), name.to_owned(), Surgeon::holds_data(&record.clone().recast(), name)?))
+            },
+        );
+        match Vec::from_iter(found).as_slice() {
+            [one] => Ok(one.clone()),
+            [] => {
+                let fields = all().flat_map(|(_, record)| record.fields.iter());
+                let known = Vec::from_iter(fields.filter_map(|(field, _)| STACK.resources.key_of(field)));
+                let error = Error::new(format!("no stack of `{}` has a resource `{written}`", self.scope));
+                Err(error.hint("give its logical id, as in the template").suggest(name, &known))
+            }
+            several => {
+                let names =
+                    Vec::from_iter(several.iter().map(|(address, ..)| format!("{}.{name}", address.name)));
+                Err(Error::new(format!("several stacks have a resource `{name}`"))
+                    .hint(format!("name one: {}", names.join(", "))))
+            }
+        }
+    }
+
+    pub fn is_protected(&self) -> bool {
+        let mut known =
+            self.document.records.keys().chain(self.workspace.files.expanded.desired.resources.keys());
+        known.any(|each| each.scope == self.scope && each.kind.role == Role::Guard)
+    }
+
     /// Works out the repair of what is missing from a stack. It changes nothing, and fails with
     /// `Fault::Blocked` where the repair would not be safe.
-    pub async fn propose(&self, address: &Address, findings: &Findings) -> Result<Repair, Error> {
+    pub async fn propose(
+        &self,
+        address: &Address,
+        findings: &Findings,
+        recreate: &[String],
+    ) -> Result<Repair, Error> {
         let (surgeon, record) =
             self.surgeon.as_ref().zip(self.document.records.get(address)).ok_or_else(gone)?;
         let declared = self.workspace.files.expanded.desired.resources.get(address);
@@ -157,6 +194,7 @@ impl Stacks<'_> {
                 &record.clone().recast(),
                 &attachments,
                 findings,
+                recreate,
             )))
             .await?
     }
@@ -172,8 +210,7 @@ impl Stacks<'_> {
         let stack = stacks.find(|(_, record)| record.id.as_ref() == Some(&repair.stack));
         let (surgeon, (address, record)) = self.surgeon.as_ref().zip(stack).ok_or_else(gone)?;
         let desired = &self.workspace.files.expanded.desired;
-        let mut known = self.document.records.keys().chain(desired.resources.keys());
-        let protected = known.any(|each| each.scope == self.scope && each.kind.role == Role::Guard);
+        let protected = self.is_protected();
         let journal = Arc::new(RepairJournal {
             id: repair.id.clone(),
             address: address.clone(),
@@ -196,7 +233,9 @@ impl Stacks<'_> {
                 attachments: Default::default(),
                 consent: match consent.contains(address) && !protected {
                     true => Consent::Anything,
-                    false => Consent::Shown(Vec::new()),
+                    false if protected => Consent::Shown(Vec::new()),
+                    // The repair was begun with consent to these.
+                    false => Consent::Shown(Surgeon::doomed(repair)),
                 },
                 displaces: Vec::new(),
                 keeps_code: false,

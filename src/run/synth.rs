@@ -59,7 +59,7 @@ pub fn cdk_programs(
             }
             let aws = scope.aws.as_ref();
             let region = stack.region.as_ref().or(aws.and_then(|aws| aws.region.as_ref()));
-            let account = aws.and_then(|aws| aws.account.as_ref());
+            let account = aws.and_then(|aws| aws.written_account());
             let own = [
                 region.map(|region| ("CDK_DEFAULT_REGION", region.to_string())),
                 account.map(|account| ("CDK_DEFAULT_ACCOUNT", account.to_string())),
@@ -91,6 +91,7 @@ impl CdkProgram {
         let settings: Settings = self.json(Path::new("cdk.json"))?.ok_or_else(|| {
             Error::new(format!("{} has no cdk.json", self.folder)).hint("point `cdk` at the app's folder")
         })?;
+        self.check_dependencies()?;
         let mut context: Map<String, Json> = self.json(Path::new("cdk.context.json"))?.unwrap_or_default();
         context.extend(settings.context);
         for (key, on) in [
@@ -115,9 +116,12 @@ impl CdkProgram {
             )));
         }
         let context = Json::from(context).to_string();
-        for command in settings.build.iter().chain([&settings.app]) {
-            self.shell(command, [("CDK_OUTDIR", output), ("CDK_CONTEXT_JSON", &context)]).await?;
+        let variables = [("CDK_OUTDIR", output), ("CDK_CONTEXT_JSON", &context)];
+        if let Some(build) = &settings.build {
+            self.shell(build, variables).await?;
         }
+        self.check_types().await?;
+        self.shell(&settings.app, variables).await?;
 
         let manifest: Json = self.json(&manifest)?.ok_or_else(|| {
             Error::new(format!("the app in {} wrote no cloud assembly", self.folder))
@@ -132,19 +136,77 @@ impl CdkProgram {
             .hint("run `cdk synth` there once, and commit cdk.context.json"))
     }
 
+    /// Where Node.js would find the path among the installed packages.
+    fn installed(&self, path: &str) -> Option<PathBuf> {
+        let own = self.path.canonicalize().ok()?;
+        let global = std::env::var_os("NODE_PATH").unwrap_or_default();
+        let folders =
+            own.ancestors().map(|folder| folder.join("node_modules")).chain(std::env::split_paths(&global));
+        folders.map(|folder| folder.join(path)).find(|path| path.is_absolute() && path.exists())
+    }
+
+    /// Otherwise `npx` would fetch whatever has the name of a missing tool, or Node.js would give a stack trace.
+    fn check_dependencies(&self) -> Result<(), Error> {
+        let package: Json = self.json(Path::new("package.json"))?.unwrap_or_default();
+        let has = |name: &str| self.path.ancestors().any(|folder| folder.join(name).exists());
+        // Yarn can do without `node_modules`.
+        let needed = package["dependencies"].as_object().filter(|_| !has(".pnp.cjs"));
+        let compiler =
+            package["devDependencies"].get("typescript").filter(|_| self.is_typed() && !has(".pnp.cjs"));
+        let mut names =
+            needed.into_iter().flat_map(Map::keys).map(String::as_str).chain(compiler.map(|_| "typescript"));
+        let Some(name) = names.find(|name| self.installed(name).is_none()) else { return Ok(()) };
+        let install = match () {
+            () if has("pnpm-lock.yaml") => "pnpm install",
+            () if has("yarn.lock") => "yarn install",
+            () if has("package-lock.json") => "npm ci",
+            () => "npm install",
+        };
+        Err(Error::new(format!(
+            "the dependencies of the app in {} are not installed: `{name}` is missing",
+            self.folder
+        ))
+        .hint(format!("run `{install}` there")))
+    }
+
+    fn is_typed(&self) -> bool {
+        self.path.join("tsconfig.json").is_file()
+    }
+
+    /// Most ways to run TypeScript only strip the types, and a misspelt property is then left out of the stack.
+    async fn check_types(&self) -> Result<(), Error> {
+        let name = if cfg!(windows) { ".bin/tsc.cmd" } else { ".bin/tsc" };
+        let Some(compiler) = self.installed(name).filter(|_| self.is_typed()) else {
+            if self.is_typed() {
+                tracing::warn!(
+                    "the types in {} are not checked, since `typescript` is not installed there",
+                    self.folder
+                );
+            }
+            return Ok(());
+        };
+        let mut command = tokio::process::Command::new(compiler);
+        self.run(command.arg("--noEmit")).await.map_err(|problem| {
+            Error::new(format!("the type check failed in {} ({problem})", self.folder))
+                .hint("mend the errors above")
+        })
+    }
+
+    /// Says how it failed.
+    async fn run(&self, command: &mut tokio::process::Command) -> Result<(), String> {
+        // Standard output is for results.
+        command.current_dir(&self.path).stdin(Stdio::null()).stdout(std::io::stderr()).kill_on_drop(true);
+        let status = command.status().await.map_err(|error| error.to_string())?;
+        if status.success() { Ok(()) } else { Err(status.to_string()) }
+    }
+
     async fn shell(&self, line: &str, variables: [(&str, &str); 2]) -> Result<(), Error> {
         let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
         let mut command = tokio::process::Command::new(shell);
-        command.args([flag, line]).current_dir(&self.path).envs(&self.defaults).envs(variables);
-        // Standard output is for results.
-        command.stdin(Stdio::null()).stdout(std::io::stderr()).kill_on_drop(true);
-        let problem = match command.status().await {
-            Ok(status) if status.success() => return Ok(()),
-            Ok(status) => status.to_string(),
-            Err(error) => error.to_string(),
-        };
-        Err(Error::new(format!("`{line}` failed in {} ({problem})", self.folder))
-            .hint("see its output above, and check that the app's dependencies are installed"))
+        self.run(command.args([flag, line]).envs(&self.defaults).envs(variables)).await.map_err(|problem| {
+            Error::new(format!("`{line}` failed in {} ({problem})", self.folder))
+                .hint("see its output above, and check that the app's dependencies are installed")
+        })
     }
 
     fn json<T: DeserializeOwned>(&self, name: &Path) -> Result<Option<T>, Error> {

@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::exchange::{Reply, Request};
 use super::ids::random_hex;
@@ -78,7 +79,7 @@ impl Registry {
         }
     }
 
-    pub fn handle(&self, request: &Request) -> Reply {
+    pub fn handle(&mut self, request: &Request) -> Reply {
         let own = request.header("host").unwrap_or_default();
         if request.path == TOKEN_PATH {
             let needed = self.login.as_ref().map(|login| format!("Basic {}", STANDARD.encode(login)));
@@ -93,7 +94,14 @@ impl Registry {
             return failure(401, "UNAUTHORIZED").with_header("www-authenticate", challenge);
         };
         let separator = if reference.contains(':') { '@' } else { ':' };
-        match self.pull(&format!("{}/{path}{separator}{reference}", request.param("ns").unwrap_or(own))) {
+        let image = format!("{}/{path}{separator}{reference}", request.param("ns").unwrap_or(own));
+        if request.method == "PUT" {
+            let digest = format!("sha256:{}", hex::encode(Sha256::digest(&request.body)));
+            let images = self.repositories.entry(split(&image).0).or_default();
+            images.extend([reference, &digest].map(|name| (name.to_owned(), digest.clone())));
+            return Reply::empty(201).with_header("location", format!("/v2/{path}/manifests/{digest}"));
+        }
+        match self.pull(&image) {
             Pull::Private => failure(401, "UNAUTHORIZED"),
             Pull::Missing => failure(404, "MANIFEST_UNKNOWN"),
             Pull::Digest(digest) => Reply::typed(200, INDEX, "").with_header("docker-content-digest", digest),

@@ -25,7 +25,10 @@ pub struct Seed {
     /// The account that the sandbox's AWS credentials belong to.
     pub aws_account: Option<String>,
     pub ecr_images: BTreeSet<ImageSeed>,
-    /// These three exist in every account and region.
+    /// Whether that account manages an organization.
+    pub aws_organization: bool,
+    /// These four exist in every account and region.
+    pub ecr_repositories: BTreeSet<String>,
     pub ssm_parameters: BTreeSet<String>,
     pub iam_policies: BTreeSet<String>,
     pub s3_buckets: BTreeSet<String>,
@@ -40,6 +43,9 @@ pub struct ImageSeed {
     pub repository: String,
     pub tag: Option<String>,
     pub digest: Option<String>,
+    /// Otherwise it is an index.
+    #[serde(default)]
+    pub is_for_one_platform: bool,
 }
 
 /// A service that hands out keys, described by the requests that it must answer.

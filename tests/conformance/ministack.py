@@ -3,6 +3,7 @@
 ministack.sh starts the server and sets the environment. Arguments name the cases to run; none means all.
 """
 
+import base64
 import json
 import os
 import shutil
@@ -55,6 +56,20 @@ LINK = """\
 Outputs:
   Url: { Value: !Ref Queue }
 """
+
+FUNCTION = """\
+Resources:
+  Handler:
+    Type: AWS::Lambda::Function
+    Properties:
+      FunctionName: NAME
+      Code: code/
+      Handler: index.main
+      Runtime: python3.13
+      Role: arn:aws:iam::000000000000:role/handler
+"""
+
+SHOP = "platform/aws.stack/shop"
 
 SERVICE = """\
 Parameters:
@@ -304,6 +319,71 @@ def cdk_app_and_destroy_in_reverse_order(project: Project) -> None:
     expect(sorted(order, key=lambda name: ended[name]), order[::-1])
 
 
+def local_code_is_released_and_rolled_back(project: Project) -> None:
+    aws("s3").create_bucket(Bucket=project.name)
+    project.write("inner.yaml", FUNCTION.replace("NAME", project.name))
+    project.write("code/index.py", "1")
+    nested = "Resources:\n  Inner: { Type: AWS::CloudFormation::Stack, Properties: { TemplateURL: inner.yaml } }\n"
+    project.declare_shop(nested, f"    artifact_bucket: {project.name}\n")
+
+    def digest() -> str:
+        return str(aws("lambda").get_function(FunctionName=project.name)["Configuration"]["CodeSha256"])
+
+    project.converge()
+    first = digest()
+    project.write("code/index.py", "2")
+    project.run(f"apply --code-only --yes --allow-data-loss={SHOP}")
+    expect(digest() == first, False)
+    project.run(f"rollback platform --yes --allow-data-loss={SHOP}")
+    expect(digest(), first)
+
+
+def an_image_is_built_for_ecr_with_a_login_of_its_own(project: Project) -> None:
+    aside = support.scratch(project.cleanup)
+    project.env |= support.recording_docker(aside)
+    theirs = json.dumps({"credsStore": "desktop", "auths": {"ghcr.io": {}}})
+    project.write(".docker/config.json", theirs)
+    project.write("app/Dockerfile", "FROM scratch")
+    project.declare(f"images:\n  web: {{ repository: {project.name}, build: app }}\n")
+    project.run("apply --yes", 3, says="ECR has no repository")
+    aws("ecr").create_repository(repositoryName=project.name)
+    project.converge()
+    (image,) = aws("ecr").describe_images(repositoryName=project.name)["imageDetails"]
+    host, _, rest = project.output("platform", "images.web.uri").partition("/")
+    expect(rest, f"{project.name}@{image['imageDigest']}")
+    (call,) = support.docker_calls(aside)
+    expect(base64.b64decode(call["settings"]["auths"][host]["auth"]).startswith(b"AWS:"), True)
+    expect((set(call["settings"]["auths"]), call["settings"]["credHelpers"]), ({host, "ghcr.io"}, {host: ""}))
+    expect((Path(call["folder"]).exists(), (project.folder / ".docker/config.json").read_text()), (False, theirs))
+
+
+def a_queue_is_imported_and_made_again(project: Project) -> None:
+    url = aws("sqs").create_queue(QueueName=f"{project.stack}-orders", Attributes={"DelaySeconds": "1"})["QueueUrl"]
+    aws("sqs").send_message(QueueUrl=url, MessageBody="kept", DelaySeconds=0)
+
+    def messages() -> list[str]:
+        reply = aws("sqs").receive_message(QueueUrl=queue_url(project), VisibilityTimeout=0)
+        return [one["Body"] for one in reply.get("Messages", [])]
+
+    retained = QUEUE.replace("    Properties:", "    DeletionPolicy: Retain\n    Properties:")
+    project.declare_shop(retained, f"    import: {{ Queue: {{ QueueUrl: '{url}' }} }}\n")
+    project.run("apply --yes", 3, says="--adopt")
+    project.converge("--adopt")
+    listed = aws("cloudformation").list_stack_resources(StackName=project.stack)["StackResourceSummaries"]
+    expect(([one["LogicalResourceId"] for one in listed], messages()), (["Queue"], ["kept"]))
+    project.run("drift repair platform --recreate Queue --yes --allow-data-loss", says="is finished")
+    expect(messages(), [])
+    project.run("plan")
+
+
+def a_stack_has_its_policy(project: Project) -> None:
+    policy = {"Statement": [{"Effect": "Allow", "Principal": "*", "Action": "Update:Modify", "Resource": "*"}]}
+    project.write("policy.json", json.dumps(policy))
+    project.declare_shop(QUEUE, "    stack_policy: policy.json\n")
+    project.converge()
+    expect(json.loads(aws("cloudformation").get_stack_policy(StackName=project.stack)["StackPolicyBody"]), policy)
+
+
 CASES: list[Callable[[Project], None]] = [
     create,
     no_op,
@@ -315,6 +395,10 @@ CASES: list[Callable[[Project], None]] = [
     drift_repair,
     bootstrap,
     cdk_app_and_destroy_in_reverse_order,
+    local_code_is_released_and_rolled_back,
+    an_image_is_built_for_ecr_with_a_login_of_its_own,
+    a_queue_is_imported_and_made_again,
+    a_stack_has_its_policy,
 ]
 
 

@@ -175,6 +175,19 @@ class Project:
         return running
 
 
+def recording_docker(folder: Path) -> dict[str, str]:
+    """Puts a stand-in for `docker` in the folder, and gives the variables that make it the only one."""
+    script = Path(__file__).resolve().with_name("recording_docker.py")
+    (folder / "docker").write_text(f'#!/bin/sh\nexec "{sys.executable}" "{script}" "$@"\n')
+    (folder / "docker").chmod(0o755)
+    return {"PATH": str(folder), "DOCKER_RECORDS": str(folder)}
+
+
+def docker_calls(folder: Path) -> list[Json]:
+    calls = folder / "calls.jsonl"
+    return [json.loads(line) for line in calls.read_text().splitlines()] if calls.exists() else []
+
+
 def full_platform(cleanup: ExitStack) -> Project:
     project = Project(cleanup)
     fixture = ROOT / "fixtures/full-platform"

@@ -3,7 +3,9 @@
 use super::files::CdkStack;
 use super::stacks::{self, TOOLKIT, Target};
 use crate::declaration::Entry;
-use crate::kinds::aws::{ALL_CAPABILITIES, BOOTSTRAP, FILE_ASSETS, Place, STACK, Stack, StackKind};
+use crate::kinds::aws::{
+    ALL_CAPABILITIES, BOOTSTRAP, FILE_ASSETS, IMAGE_RECIPES, Place, STACK, Stack, StackKind,
+};
 use crate::kinds::expand::Cx;
 use crate::model::{Address, Diagnostic, Expr, Resource, Stored, sorted};
 
@@ -51,7 +53,7 @@ pub fn resources(cx: &mut Cx<'_, '_>, key: &str, entry: &Entry<Stack>, after: &[
     let files: Vec<_> = picked(entry).map(|stack| &stack.template).collect();
     stacks::check_parameter_names(cx, &entry.parameters, &files);
     for stack in picked(entry) {
-        let mut place = stacks::place(cx, entry);
+        let mut place = stacks::place(cx, key, entry);
         place.region = stack.region.clone().or(place.region);
         let first = picked(entry).filter(|other| stack.dependencies.contains(&other.id));
         let toolkit = toolkit(cx, &place);
@@ -74,7 +76,7 @@ pub fn resources(cx: &mut Cx<'_, '_>, key: &str, entry: &Entry<Stack>, after: &[
 fn toolkit(cx: &mut Cx<'_, '_>, place: &Place) -> Option<Address> {
     let serving = |cx: &Cx<'_, '_>| {
         cx.scope.aws.as_ref()?.bootstrap.as_ref()?;
-        (Place::of(cx.scope) == *place).then(|| cx.address(&BOOTSTRAP, TOOLKIT).into())
+        Place::of(cx.scope, cx.home).is(place).then(|| cx.address(&BOOTSTRAP, TOOLKIT).into())
     };
     serving(cx).or_else(|| serving(&cx.at_home()))
 }
@@ -89,6 +91,8 @@ fn from_manifest(mut resource: Resource<StackKind>, stack: &CdkStack) -> Resourc
     }
     let files = serde_json::to_vec(&stack.files).unwrap_or_default();
     resource.attachments.insert(FILE_ASSETS.to_owned(), files.into());
+    let recipes = serde_json::to_vec(&stack.recipes).unwrap_or_default();
+    resource.attachments.insert(IMAGE_RECIPES.to_owned(), recipes.into());
     resource
         .field(STACK.capabilities, sorted(ALL_CAPABILITIES))
         .field(STACK.termination_protection, properties.termination_protection.then_some(true))

@@ -18,15 +18,6 @@ const FUNCTIONS: &str = "And Base64 Cidr Contains EachMemberEquals EachMemberIn 
 const EXTENSIONS: &str = "ForEach Length ToJsonString";
 const IAM_TYPES: &str = "AccessKey Group GroupPolicy InstanceProfile ManagedPolicy Policy Role RolePolicy User \
                          UserPolicy UserToGroupAddition";
-/// The properties that a packaging tool would upload, as `TYPE/PROPERTY`, without the type's `AWS::`.
-const ARTIFACTS: &str = "Serverless::Function/CodeUri Serverless::Api/DefinitionUri Serverless::HttpApi/DefinitionUri \
-    Serverless::StateMachine/DefinitionUri Serverless::LayerVersion/ContentUri Serverless::Application/Location \
-    Serverless::GraphQLApi/SchemaUri Lambda::Function/Code Lambda::LayerVersion/Content CloudFormation::Stack/TemplateURL \
-    CloudFormation::StackSet/TemplateURL CloudFormation::ModuleVersion/ModulePackage ApiGateway::RestApi/BodyS3Location \
-    ApiGatewayV2::Api/BodyS3Location AppSync::GraphQLSchema/DefinitionS3Location AppSync::Resolver/CodeS3Location \
-    AppSync::Resolver/RequestMappingTemplateS3Location AppSync::Resolver/ResponseMappingTemplateS3Location \
-    AppSync::FunctionConfiguration/CodeS3Location ElasticBeanstalk::ApplicationVersion/SourceBundle \
-    Glue::Job/Command/ScriptLocation StepFunctions::StateMachine/DefinitionS3Location CodeCommit::Repository/Code/S3";
 
 fn is_among(words: &str, word: &str) -> bool {
     words.split_whitespace().any(|each| each == word)
@@ -50,14 +41,6 @@ fn transforms(tree: &Json) -> Vec<&str> {
     all.iter().filter_map(|one| one.as_str().or(one["Name"].as_str())).collect()
 }
 
-/// The resources, with those inside each `Fn::ForEach`.
-fn resources(section: &Json) -> Vec<(&String, &Json)> {
-    let within = |(name, value): (&'_ String, &'_ Json)| name.starts_with("Fn::ForEach") && value.is_array();
-    let (loops, mut all): (Vec<_>, Vec<_>) = entries(section).partition(|entry| within(*entry));
-    all.extend(loops.into_iter().flat_map(|(_, arguments)| resources(&arguments[2])));
-    all
-}
-
 pub fn check_template(cx: &mut Cx<'_, '_>, file: &TemplateFile, granted: &[Located<Capability>]) {
     let tree = &file.template.tree;
     for directive in directives(tree) {
@@ -65,12 +48,27 @@ pub fn check_template(cx: &mut Cx<'_, '_>, file: &TemplateFile, granted: &[Locat
         let hint = "name the output of the tool that expands it, or add the `Transform` that it needs";
         cx.error(&file.span, message, hint);
     }
-    for place in local_artifacts(tree) {
-        let message = format!("in {}, {place} is a local path, which CloudFormation cannot read", file.name);
-        cx.error(&file.span, message, "name the output of `aws cloudformation package` or `sam package`");
+    for (name, resource) in file.template.resources() {
+        // Only a resource in a loop still has a path, which may differ from one round to the next.
+        for property in super::package::local_properties(resource) {
+            let message = format!(
+                "in {}, `{}` of `{name}` is a local path within a loop",
+                file.name,
+                property.trim_start_matches('/')
+            );
+            cx.error(&file.span, message, "take the resource out of `Fn::ForEach`");
+        }
+        let names_code =
+            ["CodeUri", "InlineCode", "ImageUri"].iter().any(|it| resource["Properties"].get(it).is_some());
+        if resource["Type"] == "AWS::Serverless::Function"
+            && !names_code
+            && tree["Globals"]["Function"]["CodeUri"].is_null()
+        {
+            cx.error(&file.span, format!("`{name}` in {} names no code", file.name), "give it a `CodeUri`");
+        }
     }
     let has = |wanted| granted.iter().any(|it| it.value == wanted);
-    if let Some((needed, name)) = capability(tree).filter(|(it, _)| !has(*it) && !has(Capability::NamedIam)) {
+    if let Some((needed, name)) = capability(file).filter(|(it, _)| !has(*it) && !has(Capability::NamedIam)) {
         let message = format!("`{name}` in {} grants permissions, which needs {needed}", file.name);
         cx.error(&file.span, message, format!("add `capabilities: [{needed}]` to the stack"));
     }
@@ -99,38 +97,9 @@ fn directives(tree: &Json) -> BTreeSet<&str> {
     found
 }
 
-fn local_artifacts(tree: &Json) -> Vec<String> {
-    let is_local =
-        |value: &Json| value.as_str().is_some_and(|it| !it.contains("://") && !it.starts_with("{{"));
-    let inherited = &tree["Globals"]["Function"]["CodeUri"];
-    let mut places = Vec::from_iter(is_local(inherited).then(|| "`CodeUri` of `Globals`".to_owned()));
-    for (name, resource) in resources(&tree["Resources"]) {
-        let (kind, properties) = (resource["Type"].as_str().unwrap_or_default(), &resource["Properties"]);
-        let own = ARTIFACTS.split_whitespace().filter_map(|it| it.strip_prefix(kind.strip_prefix("AWS::")?));
-        for path in own.filter(|path| path.starts_with('/') && properties.pointer(path).is_some_and(is_local))
-        {
-            places.push(format!("`{}` of `{name}`", path.trim_start_matches('/')));
-        }
-        // SAM's tools take the template's own folder for a function that names no code.
-        let names_code = ["CodeUri", "InlineCode", "ImageUri"].iter().any(|it| properties.get(it).is_some());
-        if kind == "AWS::Serverless::Function" && !names_code && inherited.is_null() {
-            places.push(format!("the code of `{name}`"));
-        }
-    }
-    walk(tree, &mut |key, value| {
-        if key.ends_with("Transform")
-            && value["Name"] == "AWS::Include"
-            && is_local(&value["Parameters"]["Location"])
-        {
-            places.push("the `Location` of an `AWS::Include`".to_owned());
-        }
-    });
-    places
-}
-
 /// The strongest capability that a resource needs, and that resource.
-fn capability(tree: &Json) -> Option<(Capability, &String)> {
-    let needs = resources(&tree["Resources"]).into_iter().filter_map(|(name, resource)| {
+fn capability(file: &TemplateFile) -> Option<(Capability, &String)> {
+    let needs = file.template.resources().filter_map(|(name, resource)| {
         let (kind, properties) = (resource["Type"].as_str()?, &resource["Properties"]);
         if matches!(kind, "AWS::Serverless::Function" | "AWS::Serverless::StateMachine") {
             return properties["Role"].is_null().then_some((Capability::Iam, name));

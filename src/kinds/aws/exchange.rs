@@ -24,6 +24,7 @@ impl Exchange {
         let name = |json: &Json| {
             let [region, role, account] =
                 [PLACE.region, PLACE.role, PLACE.account].map(|it| text(stack.get(it)).unwrap_or_default());
+            let account = text(stack.get(PLACE.referred_role)).unwrap_or(account);
             Some([spell(json, &Json::Null, stack)?, region, role, account])
         };
         let outputs = template.tree["Outputs"].as_object().into_iter().flat_map(|all| all.values());

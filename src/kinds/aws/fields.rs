@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
-use crate::kinds::aws::{ImageAsset, InAccount, NAMED, Named, PLACE};
+use super::package::CODE_PARAMETER;
+use crate::kinds::aws::{ARTIFACT, Home, ImageAsset, InAccount, NAMED, Named, PLACE};
 use crate::model::{
-    Address, Docs, Each, End, Has, KindDef, Notes, Record, Releasable, Role, Stored, Takeover, Values,
-    Writes, kind,
+    Address, At, Docs, Each, End, Expr, Has, KindDef, Notes, Record, Releasable, Resource, Role, Span,
+    Stored, Takeover, Values, Writes, kind,
 };
 
 kind! {
@@ -18,7 +19,8 @@ kind! {
             example: "orders",
             permissions: "`cloudformation:` DescribeStacks, ListStacks, GetTemplate, DescribeStackEvents, DescribeEvents, \
                 CreateChangeSet, DescribeChangeSet, ListChangeSets, ExecuteChangeSet, DeleteChangeSet, UpdateStack, \
-                CancelUpdateStack, ContinueUpdateRollback, UpdateTerminationProtection, DeleteStack; whatever the template's \
+                CancelUpdateStack, ContinueUpdateRollback, UpdateTerminationProtection, GetStackPolicy, SetStackPolicy, \
+                DeleteStack; `iam:PassRole` on `service_role`; whatever the template's \
                 resources need; `s3:GetObject` and `s3:PutObject` on `artifact_bucket`; `sts:AssumeRole` on any role; \
                 for releases, `restart` and `drift`: ListStackResources, DetectStackDrift, DetectStackResourceDrift, \
                 DescribeStackDriftDetectionStatus, DescribeStackResourceDrifts, BatchDescribeTypeConfigurations, ListImports, \
@@ -32,6 +34,7 @@ kind! {
     shares NAMED: Named { name => [Locates, Replaces], }
     shares PLACE: InAccount {
         region => [Locates, Replaces], role => [Unreadable], account => [Unreadable],
+        referred_role => [Locates, Unreadable], referred_account => [Locates, Unreadable],
     }
     fields {
         /// The hash of the whole template, which is compared with the last apply.
@@ -45,6 +48,19 @@ kind! {
         timeout: String => [Unreadable],
         termination_protection: bool,
         artifact_bucket: String => [Unreadable],
+        service_role: String,
+        policy: String = "stack_policy",
+        rollback_alarms: Vec<String>,
+        rollback_minutes: u64,
+        notify: Vec<String>,
+        /// The logical ids under `import`, which are known even where an identifier is not yet.
+        import_ids: Vec<String> = "import" => [Uncompared],
+        /// Each value of an identifier, by `LOGICAL_ID.PROPERTY`.
+        import: Each<String> = "import." => [Uncompared],
+        /// The parameters that are the image of a Lambda function.
+        lambda_images: Vec<String> => [Uncompared],
+        /// Its template, or one that it nests, makes an AWS account.
+        makes_accounts: bool => [Uncompared],
         /// Only the bootstrap stack has it.
         version: u32,
         /// The fields below are those of a stack in a cloud assembly.
@@ -72,6 +88,8 @@ kind! {
         ignored: bool,
         /// The resources that a failed update did not find.
         suspects: Vec<String>,
+        /// Resources were imported, and their drift has not been reported yet.
+        imported: bool,
         /// The ARNs of the stack's task definitions.
         task_definitions: Vec<String>,
     }
@@ -92,6 +110,7 @@ kind! {
     shares NAMED: Named { name => [Locates], }
     shares PLACE: InAccount {
         region => [Locates, Replaces], role => [Unreadable], account => [Unreadable],
+        referred_role => [Locates, Unreadable], referred_account => [Locates, Unreadable],
     }
     shares STACK: StackKind { template => [Unreadable], version => [Unreadable], }
 }
@@ -106,7 +125,7 @@ kind! {
         },
         role: Role::Deployment,
     }
-    shares PLACE: InAccount {}
+    shares PLACE: InAccount { referred_role => [Locates], referred_account => [Locates], }
     fields { stack: String => [Locates], names: Vec<String>, timeout: String, }
     notes {
         /// The version of each parameter that the services were last started with. It is empty if unknown.
@@ -125,6 +144,8 @@ pub const TEMPLATE: &str = "template";
 
 /// The tag that holds a stack's ownership mark.
 pub const MARK_TAG: &str = "orgform";
+/// A tag that only makes CloudFormation see a change.
+pub const NUDGE_TAG: &str = "orgform:settings";
 
 /// All that a stack can acknowledge, as the CDK CLI does for every one.
 pub const ALL_CAPABILITIES: [&str; 3] = ["CAPABILITY_IAM", "CAPABILITY_NAMED_IAM", "CAPABILITY_AUTO_EXPAND"];
@@ -132,9 +153,40 @@ pub const ALL_CAPABILITIES: [&str; 3] = ["CAPABILITY_IAM", "CAPABILITY_NAMED_IAM
 /// The types of resource that a restart concerns.
 const SERVICE_HOLDERS: [&str; 2] = ["AWS::ECS::Service ", "AWS::CloudFormation::Stack "];
 
+fn is_zip(field: &str) -> bool {
+    STACK.parameters.key_of(field).is_some_and(|name| name.starts_with(CODE_PARAMETER))
+}
+
 impl Releasable for StackKind {
     fn runs_code(&self) -> bool {
         true
+    }
+
+    fn holds_image(&self, field: &str) -> bool {
+        !is_zip(field)
+    }
+
+    fn artifact(
+        &self,
+        address: &Address,
+        record: &Record,
+        field: &str,
+        value: &str,
+    ) -> Option<(Resource, Expr)> {
+        let fields = Values::<Self>::of(&record.fields);
+        let bucket = fields.get(self.artifact_bucket).filter(|_| is_zip(field));
+        if bucket.is_none()
+            && !(value.contains('@') && matches!(Home::of(value), Home::Ecr { registry: Some(_), .. }))
+        {
+            return None;
+        }
+        let at = At::new(&address.scope, &ARTIFACT, format!("{}.{field}", address.name));
+        let lookup = (Resource::new(at, format!("stacks.{}", address.name), &Span::default()))
+            .with_all(&fields.part::<InAccount>())
+            .field(ARTIFACT.bucket, bucket)
+            .field(ARTIFACT.name, value);
+        let same = lookup.output(ARTIFACT.value).into();
+        Some((lookup.untyped(), same))
     }
 
     fn restart_name(&self, address: &Address, record: &Record) -> Option<String> {

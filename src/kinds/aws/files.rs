@@ -8,12 +8,14 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
+use super::package::{self, Package};
 use super::template::Template;
 use crate::declaration::decode::{Context, Decode, schema_as};
 use crate::declaration::files::{Files, LocalFile, LocalFolder};
 use crate::declaration::limits;
 use crate::declaration::node::Node;
 use crate::kinds::aws::{FileAsset, ImageAsset};
+use crate::kinds::build::{DEFAULT_PLATFORM, Recipe};
 use crate::model::{Block, Diagnostic, Span};
 
 #[derive(Clone, Debug)]
@@ -23,6 +25,7 @@ pub struct TemplateFile {
     pub template: Arc<Template>,
     /// Where it was named.
     pub span: Span,
+    pub package: Arc<Package>,
 }
 
 /// A template with the warnings about it, or why the file is none. An error that has no place in the file is
@@ -32,14 +35,16 @@ pub type Parsed = Result<(Arc<Template>, Vec<Diagnostic>), Box<Diagnostic>>;
 impl TemplateFile {
     fn read(file: LocalFile, files: &Files) -> Result<(Self, Vec<Diagnostic>), Box<Diagnostic>> {
         match files.parsed(&file.path, || parse(&LocalFile { span: Span::default(), ..file.clone() })) {
-            Ok((template, warnings)) => Ok((Self { name: file.name, template, span: file.span }, warnings)),
+            Ok((template, warnings)) => {
+                Ok((Self { name: file.name, template, span: file.span, package: Arc::default() }, warnings))
+            }
             Err(error) if error.span.is_none() => Err(error.at(&file.span).into()),
             Err(error) => Err(error),
         }
     }
 }
 
-fn parse(file: &LocalFile) -> Parsed {
+pub(super) fn parse(file: &LocalFile) -> Parsed {
     let source = file.source()?;
     let (template, warnings) = Template::read(&source).map_err(|mut flaw| {
         flaw.message = format!("{} is not a CloudFormation template: {}", file.name, flaw.message);
@@ -51,9 +56,14 @@ fn parse(file: &LocalFile) -> Parsed {
 impl Decode for TemplateFile {
     fn decode(node: &Node, cx: &mut Context) -> Option<Self> {
         let file = LocalFile::decode(node, cx)?;
+        let path = file.path.clone();
         let (read, warnings) = Self::read(file, cx.files).map_err(|error| cx.report(*error)).ok()?;
         warnings.into_iter().for_each(|warning| cx.report(warning));
-        Some(read)
+        let packed = cx.files.parsed(&path.join("packed"), || package::pack(&read.template, &path, cx.files));
+        let placed =
+            |error: Box<Diagnostic>| if error.span.is_some() { *error } else { error.at(&read.span) };
+        let (template, package) = packed.map_err(|error| cx.report(placed(error))).ok()?;
+        Some(Self { template, package, ..read })
     }
 }
 
@@ -82,6 +92,8 @@ pub struct CdkStack {
     pub properties: StackProperties,
     pub files: Vec<FileAsset>,
     pub images: Vec<ImageAsset>,
+    /// By the tags of those images that Docker builds.
+    pub recipes: BTreeMap<String, Recipe>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -243,6 +255,7 @@ impl Reader<'_> {
             properties,
             files: Vec::new(),
             images: Vec::new(),
+            recipes: BTreeMap::new(),
         };
         let needed = artifact.dependencies.iter().filter_map(|id| manifest.artifacts.get(id));
         for assets in needed.filter(|artifact| artifact.r#type == "cdk:asset-manifest") {
@@ -262,11 +275,17 @@ fn add_assets(stack: &mut CdkStack, assets: Assets, folder: &Path) {
         stack.files.extend(destinations.into_values().map(|to| FileAsset {
             path: path.clone(),
             zip: source["packaging"] == "zip",
-            bucket: to.store,
+            bucket: Some(to.store),
             key: to.name,
             region: to.region,
             role: to.assume_role_arn,
+            ..FileAsset::default()
         }));
+    }
+    for Asset { source, destinations } in assets.docker_images.values() {
+        stack
+            .recipes
+            .extend(destinations.values().filter_map(|to| Some((to.name.clone(), recipe(source, folder)?))));
     }
     let destinations = assets.docker_images.into_values().flat_map(|asset| asset.destinations.into_values());
     stack.images.extend(destinations.map(|to| ImageAsset {
@@ -275,4 +294,29 @@ fn add_assets(stack: &mut CdkStack, assets: Assets, folder: &Path) {
         region: to.region,
         role: to.assume_role_arn,
     }));
+}
+
+/// An image that a command makes has none.
+fn recipe(source: &Json, folder: &Path) -> Option<Recipe> {
+    let context = folder.join(source["directory"].as_str()?);
+    let mut options = vec![format!("--platform={}", source["platform"].as_str().unwrap_or(DEFAULT_PLATFORM))];
+    for (name, flag) in
+        [("dockerBuildTarget", "target"), ("networkMode", "network"), ("dockerBuildSsh", "ssh")]
+    {
+        options.extend(source[name].as_str().map(|value| format!("--{flag}={value}")));
+    }
+    let maps = [
+        ("dockerBuildArgs", "build-arg=", '='),
+        ("dockerBuildSecrets", "secret=id=", ','),
+        ("dockerBuildContexts", "build-context=", '='),
+    ];
+    for (name, flag, separator) in maps {
+        let entries = source[name].as_object().into_iter().flatten();
+        options.extend(
+            entries.filter_map(|(key, value)| Some(format!("--{flag}{key}{separator}{}", value.as_str()?))),
+        );
+    }
+    options.extend((source["cacheDisabled"] == true).then(|| "--no-cache".to_owned()));
+    let dockerfile = context.join(source["dockerFile"].as_str().unwrap_or("Dockerfile"));
+    Some(Recipe { context, dockerfile, options, digest: None })
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 
-use super::constraints;
 use super::exchange::Exchange;
 use super::files::TemplateFile;
 use super::template::INLINE_BYTES;
+use super::{constraints, options, place};
 use crate::declaration::{Entry, Text};
 use crate::kinds::aws::{
     BOOTSTRAP, MARK_TAG, NAMED, Place, SECRET_WATCH, STACK, SecretWatchKind, Stack, StackKind, Stacked,
@@ -56,16 +56,20 @@ pub fn from_template(cx: &mut Cx<'_, '_>, key: &str, entry: &Entry<Stack>, after
     constraints::check_template(cx, file, &entry.capabilities);
     let capabilities = sorted(entry.capabilities.iter().map(|capability| capability.as_str()));
     let resource = resource.field(STACK.capabilities, capabilities).after(after.to_vec());
-    add(cx, key, entry, Target { name: &name, place: place(cx, entry), file }, resource);
+    add(cx, key, entry, Target { name: &name, place: place(cx, key, entry), file }, resource);
 }
 
-pub fn place(cx: &Cx<'_, '_>, entry: &Stack) -> Place {
-    let scope = Place::of(cx.scope);
-    Place {
-        region: entry.region.as_ref().map(|region| region.to_string()).or(scope.region),
-        role: entry.role.as_ref().map(|role| role.to_string()).or(scope.role),
-        account: scope.account,
+pub fn place(cx: &Cx<'_, '_>, key: &str, entry: &Stack) -> Place {
+    let mut place = Place::of(cx.scope, cx.home);
+    // The stack that makes an account cannot be in it.
+    if place::comes_from(cx.scope, key) {
+        let home = Place::of(cx.home, cx.home);
+        place = Place { region: home.region.clone().or(place.region), ..home };
     }
+    if let Some(role) = &entry.role {
+        (place.role, place.referred_role) = (Some(role.to_string()), None);
+    }
+    Place { region: entry.region.as_ref().map(|region| region.to_string()).or(place.region), ..place }
 }
 
 pub struct Target<'a> {
@@ -83,16 +87,16 @@ pub fn add(
     resource: Resource<StackKind>,
 ) {
     let Target { name, place, file } = target;
-    let account = place.role.as_ref().and_then(|role| role.split(':').nth(4)).or(place.account.as_deref());
-    let whereabouts = [Some(name), account, place.region.as_deref()];
+    let account = place.account_name();
+    let whereabouts = [Some(name), account.as_deref(), place.region.as_deref()];
     cx.claim("stack", &whereabouts.into_iter().flatten().collect::<Vec<_>>().join(" in "), &entry.span);
 
     let consumer = Consumer::new("stacks", key, entry);
     let timeout = entry.timeout.as_ref().and_then(|limit| SignedDuration::try_from(limit.value).ok());
     let mut resource = with_template(place.put(resource), file)
         .field(NAMED.name, name)
-        .field(STACK.timeout, timeout.map(|limit| format!("{limit:#}")))
-        .field(STACK.artifact_bucket, entry.artifact_bucket.as_ref().map(|bucket| bucket.as_str()));
+        .field(STACK.timeout, timeout.map(|limit| format!("{limit:#}")));
+    options::set(cx, &mut resource, entry, file);
     if let Some(protected) = entry.termination_protection {
         resource = resource.field(STACK.termination_protection, protected);
     }
@@ -125,7 +129,7 @@ pub fn bootstrap(cx: &mut Cx<'_, '_>) {
             format!("{} has no `CdkBootstrapVersion`, so it is not a bootstrap template", file.name);
         cx.error(&file.span, message, "save the output of `cdk bootstrap --show-template` there");
     }
-    let mut resource = with_template(Place::of(cx.scope).put(resource), file)
+    let mut resource = with_template(Place::of(cx.scope, cx.home).put(resource), file)
         .field(NAMED.name, TOOLKIT)
         .field(STACK.version, version);
     let mut parameters = bootstrap.parameters.clone();
@@ -136,6 +140,10 @@ pub fn bootstrap(cx: &mut Cx<'_, '_>) {
         let message =
             format!("{} is over {INLINE_BYTES} bytes, and there is no bucket yet to take it", file.name);
         cx.error(&file.span, message, "save it as YAML, without comments");
+    }
+    if !file.package.is_empty() {
+        let message = format!("{} names local files, and there is no bucket yet to take them", file.name);
+        cx.error(&file.span, message, "save the output of `cdk bootstrap --show-template` there");
     }
     check_parameter_names(cx, &parameters, &[file]);
     set_parameters(cx, &mut resource, &parameters, file, None);

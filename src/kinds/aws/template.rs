@@ -17,6 +17,7 @@ use crate::model::{Diagnostic, SourceFile, Values, sha256_hex};
 pub const INLINE_BYTES: usize = 51_200;
 const LARGEST_BYTES: usize = 1_000_000;
 
+#[derive(Clone)]
 pub struct Template {
     /// The text to send: the file's own, or JSON where the file has what CloudFormation refuses, which is
     /// an alias, a merge, an empty section or an empty document.
@@ -29,6 +30,7 @@ pub struct Template {
     pub tree: Json,
 }
 
+#[derive(Clone)]
 pub struct Parameter {
     pub default: Option<String>,
     pub no_echo: bool,
@@ -102,8 +104,18 @@ impl Template {
             .map(|(name, output)| (name.as_str(), output["Export"]["Name"].as_str()))
     }
 
+    /// The resources, with those inside each `Fn::ForEach`.
+    pub fn resources(&self) -> impl Iterator<Item = (&String, &Json)> {
+        resources(&self.tree["Resources"]).into_iter()
+    }
+
+    /// Any other document that CloudFormation takes as JSON, such as a stack policy.
+    pub fn data(source: &Arc<SourceFile>) -> Result<Json, Flaw> {
+        Ok(to_json(&document(source)?.0, false))
+    }
+
     pub fn has_resource_of_type(&self, kind: &str) -> bool {
-        entries(&self.tree["Resources"]).any(|(_, resource)| resource["Type"] == kind)
+        self.resources().any(|(_, resource)| resource["Type"] == kind)
     }
 
     pub fn has_transform(&self) -> bool {
@@ -136,6 +148,13 @@ pub fn as_read_back(text: &str) -> String {
 
 fn entries(map: &Json) -> impl Iterator<Item = (&String, &Json)> {
     map.as_object().into_iter().flatten()
+}
+
+fn resources(section: &Json) -> Vec<(&String, &Json)> {
+    let within = |(name, value): (&'_ String, &'_ Json)| name.starts_with("Fn::ForEach") && value.is_array();
+    let (loops, mut all): (Vec<_>, Vec<_>) = entries(section).partition(|entry| within(*entry));
+    all.extend(loops.into_iter().flat_map(|(_, arguments)| resources(&arguments[2])));
+    all
 }
 
 fn fields(tree: &Json) -> Values<StackKind> {

@@ -162,7 +162,10 @@ fn an_org_inherits_aws_except_bootstrap() {
         .with("orgs/acme.yaml", "aws: { region: us-east-1 }")
         .org();
     let aws = acme.sections.aws.unwrap();
-    assert_eq!((aws.region.unwrap().as_str(), aws.account.unwrap().as_str()), ("us-east-1", "012345678901"));
+    assert_eq!(
+        (aws.region.unwrap().as_str(), aws.account.unwrap().as_literal().unwrap()),
+        ("us-east-1", "012345678901")
+    );
     assert!(aws.bootstrap.is_none());
 }
 

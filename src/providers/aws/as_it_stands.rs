@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use serde_json::json;
 
+use super::assets;
 use super::cdk::publisher;
 use super::cloudformation::{Body, Definition, Deployer, Live, Outcome, resources, template_text};
+use super::images::unfit_for_lambda;
 use super::restart::restart_services;
 use super::s3::bucket_and_key;
 use super::session::{Aws, Session};
@@ -33,6 +35,10 @@ pub async fn update(
     let wanted: BTreeMap<&str, String> = (fields.iter())
         .filter_map(|field| Some((STACK.parameters.key_of(field)?, write.fields.named(field)?.expose_text())))
         .collect();
+    if let Some(block) = unfit_for_lambda(aws, session, &write.fields).await {
+        return Err(block.into());
+    }
+    assets::publish(aws, session, write, |key| wanted.values().any(|value| value == key)).await?;
     let before = settled(deployer, id).await?;
     let confirmed = stack_fields::is_confirmed(&before, &write.record.fields, Some(&write.record));
     let (live, written) = until_settled(write, || async {
@@ -67,8 +73,10 @@ pub async fn settled(deployer: &Deployer<'_>, id: &str) -> Result<Live, Error> {
 async fn unchanged(aws: &Aws, deployer: &Deployer<'_>, live: &Live) -> Result<Definition, Error> {
     let Deployer { session, write, .. } = *deployer;
     let template = live_template(session, live).await?;
-    // This transform puts parameters' values into the template that CloudFormation would use again.
-    if template.tree["Transform"].to_string().contains("AWS::LanguageExtensions") {
+    // These put parameters' values into the template that CloudFormation would use again.
+    let publishes_versions =
+        template.has_transform() && template.tree.to_string().contains("AutoPublishAlias");
+    if publishes_versions || template.tree["Transform"].to_string().contains("AWS::LanguageExtensions") {
         let template = faithful_template(session, live, &write.attachments).await?;
         let body = body(aws, session, &write.fields, &template).await?;
         return Ok(keeping(live, &write.fields, template, body));
@@ -93,6 +101,9 @@ pub fn keeping(live: &Live, fields: &Values<StackKind>, template: Template, body
         // The stack runs under these already, and its template gains no resource that needs them.
         capabilities: ALL_CAPABILITIES.map(str::to_owned).into(),
         role: None,
+        rollback: None,
+        topics: None,
+        imports: Vec::new(),
         import_existing: false,
     }
 }

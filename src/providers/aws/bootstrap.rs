@@ -10,8 +10,7 @@ use super::session::{Aws, Session};
 use super::stack_fields::{self, is_confirmed, timeout, until_settled};
 use crate::kinds::aws::{BootstrapKind, NAMED, STACK, StackKind};
 use crate::model::{
-    Block, Claim, Each, Error, Field, Memo, Observation, Op, Probe, Record, RemoteId, Single, Values, Write,
-    Written,
+    Block, Claim, Each, Error, Field, Memo, Observation, Op, Probe, Record, Single, Values, Write, Written,
 };
 
 /// The output in which the CDK's template gives its version.
@@ -104,7 +103,7 @@ impl Single for Toolkits {
 impl Toolkits {
     async fn observe(&self, memo: &Memo, probe: &Probe<StackKind>) -> Result<Observation<StackKind>, Error> {
         let (fields, record) = (&probe.fields, probe.record.as_ref());
-        let session = self.0.stack_session(fields, probe.recorded_id().map(RemoteId::as_str)).await?;
+        let Some(session) = self.0.session_to_read(probe).await? else { return Ok(Observation::default()) };
         let live = memo.once(session.key("toolkit"), describe(&session, fields.need(NAMED.name)?)).await?;
         let live = live.as_ref().as_ref().filter(|live| live.standing != Standing::Shell);
         let observation = match live {
@@ -123,8 +122,7 @@ impl Toolkits {
         if matches!(write.op, Op::Delete(_)) {
             return Ok(Written::default());
         }
-        let session =
-            self.0.stack_session(&write.fields, write.record.id.as_ref().map(RemoteId::as_str)).await?;
+        let session = self.0.session_to_write(write).await?;
         let deployer = Deployer { session: &session, write, limit: timeout(write.fields.get(STACK.timeout)) };
         let attempt = || async {
             let live = deployer.settle(write.fields.need(NAMED.name)?).await?;

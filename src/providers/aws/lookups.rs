@@ -1,17 +1,19 @@
-//! What is only read: images in ECR, CloudFormation exports and secrets in Parameter Store.
+//! What is only read: images in ECR, earlier releases' artifacts, exports and secrets in Parameter Store.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use aws_sdk_ecr::types::ImageIdentifier;
 use aws_sdk_ssm::types::Parameter;
 use futures::future::try_join_all;
 
 use super::failure::{Call, incomplete};
+use super::images::{Sought, seek, seek_address};
 use super::pages::all_pages;
-use super::session::{Aws, Session, partition};
-use crate::kinds::aws::{EXPORT, ExportKind, IMAGE, ImageKind, NAMED, PARAMETER, ParameterKind};
+use super::session::{Aws, Session};
+use crate::kinds::aws::{
+    ARTIFACT, ArtifactKind, EXPORT, ExportKind, IMAGE, ImageKind, NAMED, PARAMETER, ParameterKind,
+};
 use crate::model::{
     Block, Claim, Error, Memo, Object, Observation, Outputs, Owner, Probe, RemoteId, Single, Value, Values,
     Write, Written,
@@ -30,44 +32,6 @@ fn read_only<K: Owner>(write: &Write<K>) -> Result<Written<K>, Error> {
     Err(Error::new(format!("{} is only ever read", write.address)))
 }
 
-pub struct Image {
-    pub registry: String,
-    pub digest: String,
-    /// Sorted, with `latest`, which says the least, last.
-    pub tags: Vec<String>,
-}
-
-/// The image that has the tag or the digest. A multi-architecture image gives its index's digest.
-pub async fn find_image(
-    session: &Session,
-    registry: Option<&str>,
-    repository: &str,
-    version: &str,
-) -> Result<Option<Image>, Error> {
-    let id = match version.contains(':') {
-        true => ImageIdentifier::builder().image_digest(version),
-        false => ImageIdentifier::builder().image_tag(version),
-    };
-    let request = session.ecr().describe_images().set_registry_id(registry.map(str::to_owned));
-    let reply = match request
-        .repository_name(repository)
-        .image_ids(id.build())
-        .send()
-        .await
-        .named("ecr:DescribeImages")
-    {
-        Err(failure) if failure.is("ImageNotFound") || failure.is("RepositoryNotFound") => return Ok(None),
-        reply => reply?,
-    };
-    let image = reply.image_details().first().and_then(|detail| {
-        let mut tags = detail.image_tags().to_vec();
-        tags.sort_by_key(|tag| (tag == "latest", tag.clone()));
-        let registry = registry.unwrap_or(&session.account).to_owned();
-        Some(Image { registry, digest: detail.image_digest.clone()?, tags })
-    });
-    image.map(Some).ok_or_else(|| incomplete("ecr:DescribeImages"))
-}
-
 pub struct Images(pub Arc<Aws>);
 
 #[async_trait]
@@ -80,19 +44,13 @@ impl Single for Images {
         let (registry, repository) = (fields.get(IMAGE.registry), fields.need(IMAGE.repository)?);
         let version = fields.need(IMAGE.wanted_tag).or_else(|_| fields.need(IMAGE.wanted_digest))?;
         let key = session.key(&format!("image {} {repository} {version}", registry.unwrap_or_default()));
-        let image = memo.once(key, find_image(&session, registry, repository, version)).await?;
-        let Some(image) = image.as_ref() else {
+        let image = memo.once(key, seek(&session, registry, repository, version)).await?;
+        let Sought::Found(image) = image.as_ref() else {
             let reason =
                 format!("the ECR repository {repository} has no image {version} ({})", session.place());
             return Ok(missing(Block::new(reason, "push the image, then apply again")));
         };
-        let Session { region, .. } = &*session;
-        let uri = format!(
-            "{}.dkr.ecr.{region}.{}/{repository}@{}",
-            image.registry,
-            partition(region).1,
-            image.digest
-        );
+        let uri = format!("{}/{repository}@{}", session.ecr_host(registry), image.digest);
         let tag = fields.get(IMAGE.wanted_tag).or(image.tags.first().map(String::as_str));
         let outputs = Outputs::new().with(IMAGE.uri, uri.as_str()).with(IMAGE.digest, image.digest.as_str());
         let mut object =
@@ -106,6 +64,36 @@ impl Single for Images {
     }
 
     async fn write(&self, write: &Write<ImageKind>) -> Result<Written<ImageKind>, Error> {
+        read_only(write)
+    }
+}
+
+pub struct Artifacts(pub Arc<Aws>);
+
+#[async_trait]
+impl Single for Artifacts {
+    type Kind = ArtifactKind;
+
+    /// Only what is known to be gone stops a rollback. It may be urgent, and CloudFormation checks the rest.
+    async fn read(&self, _: &Memo, probe: &Probe<ArtifactKind>) -> Result<Observation<ArtifactKind>, Error> {
+        let (fields, name) = (&probe.fields, probe.fields.need(ARTIFACT.name)?);
+        let gone = match fields.get(ARTIFACT.bucket) {
+            Some(bucket) => {
+                let session = self.0.session(fields, None).await?;
+                self.0.lacks(&session, bucket, name).await.then(|| format!("s3://{bucket}/{name}"))
+            }
+            None => {
+                let sought = seek_address(&self.0, fields.part(), name).await;
+                matches!(sought, Some(Sought::NoImage | Sought::NoRepository)).then(|| name.to_owned())
+            }
+        };
+        Ok(match gone {
+            Some(what) => missing(Block::new(format!("{what} no longer exists"), "put it back")),
+            None => Observation::of([found(name, probe, Outputs::new().with(ARTIFACT.value, name))]),
+        })
+    }
+
+    async fn write(&self, write: &Write<ArtifactKind>) -> Result<Written<ArtifactKind>, Error> {
         read_only(write)
     }
 }

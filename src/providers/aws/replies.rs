@@ -55,6 +55,8 @@ pub(super) use client;
 #[derive(Debug, Clone, Copy)]
 pub enum Guard {
     Json,
+    /// A call that has no result may have no body either.
+    JsonOrNothing,
     Xml,
 }
 
@@ -85,6 +87,7 @@ impl Intercept for Guard {
         let whole = match self {
             // The SDK does refuse damaged JSON.
             Self::Json => body.trim_ascii_start().starts_with(b"{"),
+            Self::JsonOrNothing => body.is_empty() || body.trim_ascii_start().starts_with(b"{"),
             Self::Xml => closes(body, "Response"),
         };
         if context.output_or_error().is_ok() && !whole { Err(Unusable::Foreign.into()) } else { Ok(()) }

@@ -22,21 +22,24 @@ use crate::providers::Settings;
 
 const EXPECTED_OWNER: HeaderName = HeaderName::from_static("x-amz-expected-bucket-owner");
 
-/// A client for one bucket that signs in as the SDK would. With no `region` or `endpoint`, the
-/// SDK's own settings give them. It never retries, since its caller must see each answer. On AWS, each
-/// request is refused unless the bucket belongs to `owner`.
-pub async fn bucket(
-    settings: &Settings,
-    name: &str,
-    region: Option<&str>,
-    endpoint: Option<&str>,
-    owner: Option<&str>,
-) -> Result<AmazonS3, Error> {
-    let aws = Aws::connect(settings).await?;
-    let region = region.unwrap_or(aws.default_region());
-    let owner = owner.filter(|_| endpoint.is_none_or(is_aws));
+pub struct StateBucket {
+    pub name: String,
+    /// Without these two, the SDK's own settings give them.
+    pub region: Option<String>,
+    pub endpoint: Option<String>,
+    /// On AWS, each request is refused unless the bucket belongs to this account.
+    pub owner: Option<String>,
+    pub kms_key: Option<String>,
+}
+
+/// A client that signs in as the SDK would. It never retries, since its caller must see each answer.
+pub async fn bucket(settings: &Settings, bucket: &StateBucket) -> Result<AmazonS3, Error> {
+    let (aws, endpoint) = (Aws::connect(settings).await?, bucket.endpoint.as_deref());
+    let region = bucket.region.as_deref().unwrap_or(aws.default_region());
+    let owner = bucket.owner.as_deref().filter(|_| endpoint.is_none_or(is_aws));
     let endpoint = endpoint.filter(|_| !aws.sandboxed).map_or_else(|| aws.s3_url(region), str::to_owned);
-    let target = Target { name, region, endpoint: endpoint.trim_end_matches('/'), owner };
+    let (name, kms_key) = (&bucket.name, bucket.kms_key.as_deref());
+    let target = Target { name, region, endpoint: endpoint.trim_end_matches('/'), owner, kms_key };
     aws.store(&aws.signer, target, Some(Duration::from_secs(60)), 0)
 }
 
@@ -45,6 +48,7 @@ struct Target<'a> {
     region: &'a str,
     endpoint: &'a str,
     owner: Option<&'a str>,
+    kms_key: Option<&'a str>,
 }
 
 fn is_under(endpoint: &str, domains: &[&str]) -> bool {
@@ -96,7 +100,7 @@ impl Aws {
         timeout: Option<Duration>,
         max_retries: usize,
     ) -> Result<AmazonS3, Error> {
-        let Target { name, region, endpoint, owner } = target;
+        let Target { name, region, endpoint, owner, kms_key } = target;
         // The SDK's variables may name R2, which has no AWS accounts and does not implement the header.
         let owner = owner.filter(|_| !is_under(endpoint, &[".r2.cloudflarestorage.com"]));
         let account = owner.map(HeaderValue::from_str).transpose().map_err(|_| {
@@ -108,7 +112,7 @@ impl Aws {
             .with_default_headers(account.iter().map(|account| (EXPECTED_OWNER, account.clone())).collect());
         let owner =
             account.map(|account| Owner { account, region: region.to_owned(), signer: signer.clone() });
-        AmazonS3Builder::new()
+        (kms_key.into_iter().fold(AmazonS3Builder::new(), AmazonS3Builder::with_sse_kms_encryption))
             .with_bucket_name(name)
             .with_region(region)
             .with_endpoint(endpoint)
@@ -126,6 +130,14 @@ impl Aws {
         format!("{}/{bucket}/{}", self.s3_url(&session.region), key.join("/"))
     }
 
+    /// Whether S3 says that there is no such object. Any other failure says nothing.
+    pub async fn lacks(&self, session: &Session, name: &str, key: &str) -> bool {
+        let Session { region, signer, .. } = session;
+        let target = Target { name, region, endpoint: &self.s3_url(region), owner: None, kms_key: None };
+        let Ok(store) = self.store(signer, target, Some(Duration::from_secs(15)), 2) else { return false };
+        matches!(store.head(&Path::from(key)).await, Err(object_store::Error::NotFound { .. }))
+    }
+
     /// Uploads what `content` gives, unless the key, which must be a hash of it, is there already. The
     /// bucket must be the session's own if `fields` name an account, or if its name does, as CDK's do.
     pub async fn publish(
@@ -137,9 +149,11 @@ impl Aws {
         content: impl Future<Output = Result<Bytes, Error>>,
     ) -> Result<(), Error> {
         let Session { account, region, signer, .. } = session;
-        let checked = fields.has(PLACE.account) || bucket.contains(account.as_str());
+        let checked = fields.has(PLACE.account)
+            || fields.has(PLACE.referred_account)
+            || bucket.contains(account.as_str());
         let owner = checked.then_some(account.as_str());
-        let target = Target { name: bucket, region, endpoint: &self.s3_url(region), owner };
+        let target = Target { name: bucket, region, endpoint: &self.s3_url(region), owner, kms_key: None };
         // A large asset may take long to send, so only silence ends a request.
         let store = self.store(signer, target, None, 5)?;
         let path = Path::parse(key)

@@ -32,6 +32,8 @@ pub struct Aws {
     pub(super) signer: Signer,
     pub(super) s3_endpoint: Option<String>,
     pub(super) sandboxed: bool,
+    /// AWS Organizations takes one change at a time.
+    pub(super) organization_turn: tokio::sync::Mutex<()>,
     callers: Cache<Vec<String>, Caller>,
     /// By roles, region, and whether there is an operator.
     sessions: Cache<(Vec<String>, String, bool), Arc<Session>>,
@@ -90,6 +92,7 @@ impl Aws {
             region,
             signer,
             sandboxed: sandbox.is_some(),
+            organization_turn: Default::default(),
             callers: Cache::default(),
             sessions: Cache::default(),
             limiters: Cache::default(),
@@ -121,13 +124,17 @@ impl Aws {
             .ok_or_else(|| {
                 Error::of(Fault::Refused, "no AWS region is set").hint("set `aws.region`, or AWS_REGION")
             })?;
-        let roles = fields.get(PLACE.role).map(str::to_owned).into_iter().collect();
+        let roles = [PLACE.role, PLACE.referred_role]
+            .into_iter()
+            .filter_map(|it| fields.get(it))
+            .map(str::to_owned)
+            .collect();
         let mut session = self.open(roles, region, None).await?;
         if let Some(role) = fields.get(STACK.deploy_role) {
             session = self.cdk_session(&session, Some(role), None).await?;
         }
         let expected = [
-            (fields.get(PLACE.account), "`aws.account` is"),
+            (fields.get(PLACE.account).or(fields.get(PLACE.referred_account)), "`aws.account` is"),
             (fields.get(STACK.cdk_account), "the CDK app made this stack for"),
             (recorded.map(|arn| arn.account), "state holds this stack in"),
         ];
@@ -262,6 +269,15 @@ impl Session {
 
     pub fn iam(&self) -> aws_sdk_iam::Client {
         client!(aws_sdk_iam, Xml, &self.config)
+    }
+
+    pub fn organizations(&self) -> aws_sdk_organizations::Client {
+        client!(aws_sdk_organizations, JsonOrNothing, &self.config)
+    }
+
+    /// The host of the account's registry in this region, or else of the session's own.
+    pub fn ecr_host(&self, account: Option<&str>) -> String {
+        format!("{}.dkr.ecr.{}.{}", account.unwrap_or(&self.account), self.region, partition(&self.region).1)
     }
 
     pub fn sts(&self) -> aws_sdk_sts::Client {

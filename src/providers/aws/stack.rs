@@ -1,25 +1,29 @@
 //! The driver of stacks.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
 
 use super::as_it_stands::{self, task_definitions};
-use super::cdk;
-use super::cloudformation::{self, Body, Definition, Deployer, Live, Standing, describe};
+use super::cloudformation::{self, Body, Definition, Deployer, Live, Outcome, Standing, describe};
+use super::images::unfit_for_lambda;
 use super::lookups::Wanted;
 use super::s3::bucket_and_key;
 use super::session::{Aws, Session};
 use super::stack_fields::{self, OUTSIDE_THE_STACK, is_confirmed, timeout, until_settled};
+use super::{accounts, assets, cdk, importing, safeguards};
 use crate::kinds::aws::{MARK_TAG, NAMED, STACK, StackKind};
 use crate::model::{
-    Block, Claim, Condition, Error, Fault, Mark, Memo, Observation, Op, Probe, RemoteId, Single, Update,
-    Values, Write, Written, names_field,
+    Block, Claim, Cleared, Condition, Error, Fault, Mark, Memo, Notes, Observation, Op, Probe, Single,
+    Update, Values, Write, Written, names_field,
 };
 
 /// Up to this many stacks are read by name, which is cheaper than listing a crowded region.
 const FEW: usize = 2;
+/// One to prepare the stack, and the import itself.
+const IMPORT_STAGES: usize = 2;
 
 pub struct Stacks(pub Arc<Aws>);
 
@@ -36,10 +40,11 @@ impl Single for Stacks {
         let unusable = &unusable;
         let open = probes.iter().map(|probe| async move {
             Ok::<_, Error>(match without_assembly(probe, unusable)? {
-                Some(block) => Err(block),
-                None => {
-                    Ok(self.0.stack_session(&probe.fields, probe.recorded_id().map(RemoteId::as_str)).await?)
-                }
+                Some(block) => Err(Observation::unreadable(block)),
+                None => self.0.session_to_read(probe).await?.ok_or_else(|| {
+                    let warnings = vec![accounts::NOT_OPEN.to_owned()];
+                    with_imports(Observation { warnings, ..Observation::default() }, &probe.fields)
+                }),
             })
         });
         let sessions = try_join_all(open).await?;
@@ -55,7 +60,7 @@ impl Single for Stacks {
                 Ok(session) => {
                     Box::pin(self.observe(memo, &session, probe, wanted.of(&session).len() > FEW)).await
                 }
-                Err(block) => Ok(Observation::unreadable(block)),
+                Err(seen) => Ok(seen),
             }
         });
         try_join_all(observe).await
@@ -80,6 +85,18 @@ fn without_assembly(
         }
     }
     Ok(None)
+}
+
+/// Says which of the declared imports the stack does not have yet.
+fn with_imports(seen: Observation<StackKind>, fields: &Values<StackKind>) -> Observation<StackKind> {
+    let has = |name: &str| {
+        let mut usable = seen.objects.iter().filter(|it| !matches!(it.condition, Condition::Defunct(_)));
+        usable.any(|stack| stack.fields.has(STACK.resources.at(name)))
+    };
+    let pending = Vec::from_iter(fields.list(STACK.import_ids).into_iter().filter(|name| !has(name)));
+    let takes_over = (!pending.is_empty())
+        .then(|| format!("the existing resources under `import`: {}", pending.join(", ")));
+    Observation { takes_over, ..seen }
 }
 
 fn claim(mark: &Mark, live: &Live) -> Claim {
@@ -128,6 +145,7 @@ impl Stacks {
             };
             if let Some(claim) = claim {
                 observation = stack_fields::observe(session, live, claim, fields, record).await?;
+                safeguards::observe(session, live, fields, record, &mut observation).await?;
             }
             for object in &mut observation.objects {
                 let protected =
@@ -145,35 +163,24 @@ impl Stacks {
         }
 
         let may_be_written = probe.declared && !live.is_some_and(|live| is_confirmed(&live, fields, record));
-        if may_be_written && observation.obstacle.is_none() {
-            // A declared bootstrap may be about to run, so only the write can tell.
-            let check_bootstrap = !fields.has(STACK.bootstrapped_by);
-            if let Some(block) = self.unready(session, fields, check_bootstrap).await? {
-                observation = observation.unwritable(block);
-            }
+        // A declared bootstrap may be about to run, so only the write can tell.
+        if may_be_written
+            && observation.obstacle.is_none()
+            && !fields.has(STACK.bootstrapped_by)
+            && let Some(block) = cdk::outdated_bootstrap(session, fields).await?
+        {
+            observation = observation.unwritable(block);
         }
-        Ok(observation)
-    }
-
-    async fn unready(
-        &self,
-        session: &Session,
-        fields: &Values<StackKind>,
-        check_bootstrap: bool,
-    ) -> Result<Option<Block>, Error> {
-        if check_bootstrap && let Some(block) = cdk::outdated_bootstrap(session, fields).await? {
-            return Ok(Some(block));
-        }
-        cdk::unpublished_image(&self.0, session, fields).await
+        Ok(with_imports(observation, fields))
     }
 
     async fn change(&self, write: &Write<StackKind>) -> Result<Written<StackKind>, Error> {
-        let session =
-            self.0.stack_session(&write.fields, write.record.id.as_ref().map(RemoteId::as_str)).await?;
+        let session = self.0.session_to_write(write).await?;
         let deployer = Deployer { session: &session, write, limit: timeout(write.fields.get(STACK.timeout)) };
         let (live, mut written) = match &write.op {
             Op::Delete(_) => {
                 if let Some(live) = deployer.settle(write.id()?.as_str()).await? {
+                    accounts::check_retained(&session, &live, &write.fields).await?;
                     deployer.delete(&live).await?;
                 }
                 return Ok(Written::default());
@@ -187,6 +194,7 @@ impl Stacks {
             }
             _ => self.converge(&deployer).await?,
         };
+        safeguards::set_policy(&session, write, &live.id).await?;
         let managed = write
             .fields
             .value(STACK.termination_protection)
@@ -202,37 +210,86 @@ impl Stacks {
 
     async fn converge(&self, deployer: &Deployer<'_>) -> Result<(Live, Written<StackKind>), Error> {
         let Deployer { session, write, .. } = *deployer;
-        if let Some(block) = self.unready(session, &write.fields, true).await? {
+        let outdated = cdk::outdated_bootstrap(session, &write.fields).await?;
+        if let Some(block) = outdated.or(unfit_for_lambda(&self.0, session, &write.fields).await) {
             return Err(block.into());
         }
         let definition = &self.definition(session, write).await?;
-        if let Some(live) = deployer.resume(definition).await? {
-            let written = stack_fields::written(&live, &write.fields, false);
-            return Ok((live, written));
-        }
-        until_settled(write, || async {
-            let live = deployer.settle(&definition.name).await?;
-            let foreign = |live: &&Live| {
-                let approved = matches!(&write.op, Op::Update(update) if update.live.id.as_str() == live.id);
-                let ours = matches!(claim(&write.mark, live), Claim::Ours { .. });
-                !approved && !ours && live.standing != Standing::Shell
-            };
-            if let Some(live) = live.as_ref().filter(foreign) {
-                let message = format!("a stack called {} has appeared since the plan was made", live.name);
-                return Err(Error::of(Fault::Exists, message).hint("plan again"));
+        let _turn = match write.fields.flag(STACK.makes_accounts) {
+            true => Some(self.0.organization_turn.lock().await),
+            false => None,
+        };
+        let has_imported = &AtomicBool::new(write.record.notes.flag(STACK.imported));
+        let (live, mut written) = match deployer.resume(definition).await? {
+            Some(live) => {
+                let written = stack_fields::written(&live, &write.fields, false);
+                (live, written)
             }
-            deployer.deploy(definition, live.as_ref()).await
-        })
-        .await
+            None => {
+                until_settled(write, || Box::pin(self.attempt(deployer, definition, has_imported))).await?
+            }
+        };
+        if has_imported.load(Ordering::Relaxed) {
+            Box::pin(importing::report_drift(session, &live.id, &write.address, &write.fields)).await;
+            written.notes.insert(STACK.imported, Cleared);
+        }
+        Ok((live, written))
     }
 
-    /// The definition, once all that it refers to is in S3.
+    async fn attempt(
+        &self,
+        deployer: &Deployer<'_>,
+        wanted: &Definition,
+        has_imported: &AtomicBool,
+    ) -> Result<Outcome, Error> {
+        let Deployer { session, write, .. } = *deployer;
+        let mut live = deployer.settle(&wanted.name).await?;
+        let foreign = |live: &&Live| {
+            let approved = matches!(&write.op, Op::Update(update) if update.live.id.as_str() == live.id);
+            let ours = matches!(claim(&write.mark, live), Claim::Ours { .. });
+            !approved && !ours && live.standing != Standing::Shell
+        };
+        if let Some(live) = live.as_ref().filter(foreign) {
+            let message = format!("a stack called {} has appeared since the plan was made", live.name);
+            return Err(Error::of(Fault::Exists, message).hint("plan again"));
+        }
+        // The declared policy is the one that governs this update.
+        if let Some(live) = live.as_ref().filter(|live| live.standing.is_stable()) {
+            safeguards::set_policy(session, write, &live.id).await?;
+        }
+        for _ in 0..=IMPORT_STAGES {
+            let mut definition = wanted.clone();
+            safeguards::define(&mut definition, write, live.as_ref());
+            let Some(stage) = importing::next_stage(&self.0, deployer, &definition, live.as_ref()).await?
+            else {
+                return deployer.deploy(&definition, live.as_ref()).await;
+            };
+            if !stage.imports.is_empty() {
+                has_imported.store(true, Ordering::Relaxed);
+                write
+                    .checkpoint(Written {
+                        notes: Notes::new().with(STACK.imported, true),
+                        ..Written::default()
+                    })
+                    .await?;
+            }
+            match Box::pin(deployer.deploy(&stage, live.as_ref())).await? {
+                Outcome::Deployed(after) | Outcome::Unchanged(after) => live = Some(after),
+                Outcome::Overtaken => return Ok(Outcome::Overtaken),
+            }
+        }
+        Err(Error::new("CloudFormation did not take the resources into the stack")
+            .hint("see the stack's events"))
+    }
+
+    /// The definition, once all that it refers to is in S3 or ECR.
     async fn definition(&self, session: &Session, write: &Write<StackKind>) -> Result<Definition, Error> {
         let fields = &write.fields;
         let mut definition = stack_fields::definition(write)?;
         definition.tags.insert(MARK_TAG.to_owned(), write.mark.text(256));
         definition.role = fields.get(STACK.execution_role).map(|role| session.fill(role));
-        cdk::publish_files(&self.0, session, write).await?;
+        assets::publish(&self.0, session, write, |_| true).await?;
+        Box::pin(cdk::publish_images(&self.0, session, write)).await?;
         // Only a template that is too large to send inline has this.
         let asset = fields.get(STACK.template_url).map(|url| session.fill(url));
         let body = match asset.as_deref().and_then(bucket_and_key) {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::cloudformation::{Body, Definition, Deployer, Live, Outcome, Standing, dropped, template_text};
 use super::session::Session;
 use crate::kinds::aws::template::{Template, as_read_back};
-use crate::kinds::aws::{MARK_TAG, NAMED, PLACE, STACK, StackKind, TEMPLATE};
+use crate::kinds::aws::{MARK_TAG, NAMED, NUDGE_TAG, PLACE, STACK, StackKind, TEMPLATE};
 use crate::model::{
     Claim, Cleared, Condition, Error, Fault, Member, Object, Observation, Outputs, Record, RemoteId, Value,
     Values, Write, Written, names_field, sha256_hex,
@@ -24,6 +24,9 @@ const MASKED: &str = "****";
 pub const OUTSIDE_THE_STACK: &[&str] = &[
     PLACE.role.name(),
     PLACE.account.name(),
+    PLACE.referred_role.name(),
+    PLACE.referred_account.name(),
+    STACK.policy.name(),
     STACK.capabilities.name(),
     STACK.timeout.name(),
     STACK.artifact_bucket.name(),
@@ -101,7 +104,11 @@ pub async fn observe(
             report(&mut object, field, value.clone(), wanted);
         }
     }
-    for (key, value) in live.tags.iter().filter(|(key, _)| *key != MARK_TAG && !key.starts_with("aws:")) {
+    for (key, value) in live
+        .tags
+        .iter()
+        .filter(|(key, _)| ![MARK_TAG, NUDGE_TAG].contains(&key.as_str()) && !key.starts_with("aws:"))
+    {
         report(&mut object, STACK.tags.at(key), value.clone(), wanted);
     }
     // CloudFormation has no empty tag, so an absent one is as near as it gets.
@@ -166,6 +173,9 @@ pub fn definition(write: &Write<StackKind>) -> Result<Definition, Error> {
         tags: texts(STACK.tags).filter(|(_, value)| !value.is_empty()).collect(),
         capabilities: fields.list(STACK.capabilities),
         role: None,
+        rollback: None,
+        topics: None,
+        imports: Vec::new(),
         import_existing: false,
         fingerprint: Value::derived(fingerprint, fields.iter().any(|(_, value)| value.is_sensitive())),
         template,

@@ -15,7 +15,6 @@ use super::listing::Named;
 use super::login_policy;
 use super::org::unless_gone;
 use super::sso_only::unless_linked;
-use crate::declaration::prelude::Scalar;
 use crate::http::{Method, escape};
 use crate::kinds::zitadel::{SSO, SsoKind, SsoType};
 use crate::model::{
@@ -144,7 +143,8 @@ fn body(write: &Write<SsoKind>, live: Option<(&Provider, &Update<SsoKind>)>) -> 
 }
 
 fn is_automatic(fields: &Values<SsoKind>) -> bool {
-    let kind = fields.get(SSO.kind).and_then(SsoType::parse).unwrap_or(SsoType::Oidc);
+    let kind =
+        if fields.get(SSO.kind) == Some(SsoType::Saml.as_str()) { SsoType::Saml } else { SsoType::Oidc };
     kind.is_automatic(fields.flag(SSO.auto_create), fields.flag(SSO.auto_link))
 }
 

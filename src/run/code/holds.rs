@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 use super::rollback::Goal;
 use super::{Answers, Baseline, CodeChoice, constant, declared_as, groups, warning};
 use crate::model::{
-    Address, Block, Code, DeclaredVersion, Desired, Expr, Hold, Releases, Resource, Role, ScopeName,
+    Address, Block, Code, DeclaredVersion, Desired, Expr, Hold, Releases, Resource, Role, Rule, ScopeName,
     TrialStage, sha256_hex,
 };
 use crate::plan::{Action, Plan, Target, Warning};
@@ -116,11 +116,16 @@ impl Baseline<'_> {
     fn written(self, resource: &Resource, fields: &Code, scope: &ScopeName) -> String {
         let exprs = || fields.keys().map(|field| resource.fields.get(field));
         let used = || exprs().flatten().flat_map(Expr::refs).map(|reference| &reference.address);
-        let lookups = used().filter(|used| used.kind.role == Role::Lookup);
+        let lookups = used().filter(|used| used.kind.is_source());
         let lookups = lookups.filter_map(|lookup| self.declared.resources.get(lookup));
+        let settings = |lookup: &Resource| {
+            let mut fields = constant(&lookup.fields);
+            fields.retain(|field, _| !lookup.address.kind.field_is(Rule::Uncompared, field));
+            fields
+        };
         let written = json!([
             exprs().map(|expr| expr.map(Expr::expose_shape)).collect::<Vec<_>>(),
-            lookups.map(|lookup| constant(&lookup.fields)).collect::<Vec<_>>(),
+            lookups.map(settings).collect::<Vec<_>>(),
         ]);
         let own = used().filter(|used| used.scope == resource.address.scope);
         sha256_hex(own.fold(written.to_string(), |text, used| {

@@ -23,7 +23,7 @@ use super::read::Observed;
 use super::selection::for_those_that_fit;
 use super::{Files, repair};
 use crate::model::{
-    Address, Code, Desired, Error, Expr, Hold, Image, Missing, Obstacle, Records, Ref, Resource, Role, Rule,
+    Address, Code, Desired, Error, Expr, Hold, Image, Missing, Obstacle, Records, Ref, Resource, Rule,
     ScopeName, Value,
 };
 use crate::plan::{Blocked, Purpose, Request, Warning};
@@ -127,11 +127,11 @@ impl Baseline<'_> {
                 goal.keep_possible(observed, &mut warnings);
                 self.hold(&mut holds, &goal, answers, &mut warnings);
                 // The declared image may be the very one that is gone, which must block nothing.
-                request.only.iter_mut().for_each(|only| only.retain(|each| each.kind.role != Role::Lookup));
+                request.only.iter_mut().for_each(|only| only.retain(|each| !each.kind.is_source()));
             }
             Purpose::Restart(_) | Purpose::Rotate | Purpose::Run | Purpose::Restore => {}
         }
-        let lookups = observed.iter().filter(|(address, _)| address.kind.role == Role::Lookup);
+        let lookups = observed.iter().filter(|(address, _)| address.kind.is_source());
         let found =
             lookups.flat_map(|(address, seen)| seen.objects.iter().map(move |object| (address, object)));
         let images =
@@ -206,7 +206,7 @@ struct Answers<'a> {
 impl Answers<'_> {
     fn get(self, reference: &Ref) -> Result<Value, Missing> {
         let Ref { address, output, .. } = reference;
-        let value = match self.observed.get(address).filter(|_| address.kind.role == Role::Lookup) {
+        let value = match self.observed.get(address).filter(|_| address.kind.is_source()) {
             Some(seen)
                 if let Some(Obstacle::Unreadable(block) | Obstacle::Unwritable(block)) = &seen.obstacle =>
             {

@@ -128,14 +128,14 @@ impl Baseline<'_> {
     }
 
     /// Limits the request to the goal's resources, the deployments that they feed and the lookups
-    /// that they need.
+    /// and builds that they need.
     pub(super) fn narrow(self, request: &mut Request, records: &Records, goal: &Goal) -> Desired {
         let (mut desired, mut only) = self.as_applied(request, records, goal);
         let users = goal.code.iter().filter(|(_, code)| !code.is_empty());
         let users = users.filter_map(|(address, _)| declared_as(self.declared, address));
         let code: Vec<Expr> = users.flat_map(|user| user.code_fields().into_values()).collect();
         let used = code.iter().flat_map(Expr::refs).map(|reference| &reference.address);
-        let used = used.filter(|used| used.kind.role == Role::Lookup && request.scopes.contains(&used.scope));
+        let used = used.filter(|used| used.kind.is_source() && request.scopes.contains(&used.scope));
         let lookups = used.filter_map(|used| self.declared.resources.get(used));
         for lookup in lookups.chain(&goal.lookups) {
             only.insert(lookup.address.clone());
@@ -143,8 +143,8 @@ impl Baseline<'_> {
         }
 
         desired.order = in_order(&desired, &only);
-        // The edges to lookups are added only once those have been read.
-        desired.order.sort_by_key(|address| address.kind.role != Role::Lookup);
+        // The edges to lookups and builds are added only once those have been read.
+        desired.order.sort_by_key(|address| !address.kind.is_source());
         request.only = Some(only);
         desired
     }

@@ -62,7 +62,12 @@ impl Goal {
             *expr = match expr.eval(&|reference| answers.get(reference)) {
                 Ok(value) => value.into(),
                 Err(Missing::Blocked(block)) => {
-                    return Err(Error::new(block.reason).hint("name a tag that exists"));
+                    let hint = if self.releases.is_empty() {
+                        "name a tag that exists"
+                    } else {
+                        "go back to another release"
+                    };
+                    return Err(Error::new(block.reason).hint(hint));
                 }
                 Err(Missing::Unknown) => return Err(Error::new("an image is not known yet")),
             };
@@ -157,10 +162,16 @@ impl Baseline<'_> {
                 }
                 _ => restorable(address, running),
             };
-            goal.code.insert(
-                address.clone(),
-                code.into_iter().map(|(field, value)| (field, value.into())).collect(),
-            );
+            let mut wanted = Wanted::new();
+            for (field, value) in code {
+                let record = records.get(address).filter(|_| !is_spared).zip(value.as_str());
+                let checked =
+                    record.and_then(|(it, text)| address.kind.release.artifact(address, it, &field, text));
+                let (lookup, same) = checked.unzip();
+                goal.lookups.extend(lookup);
+                wanted.insert(field, same.unwrap_or_else(|| value.into()));
+            }
+            goal.code.insert(address.clone(), wanted);
             // An app that stops first would be down if its earlier image has been deleted since.
             let pin = address.kind.release.pinning().and_then(|it| running.fields.get(it.pin));
             if let Some(pin) = pin.filter(|_| !is_spared) {

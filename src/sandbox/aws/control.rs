@@ -46,6 +46,7 @@ impl Aws {
         match action {
             "stacks" => return Ok(self.regions.values().flat_map(|region| region.summary()).collect()),
             "services" => return Ok(self.regions.values().flat_map(|region| region.ecs.summary()).collect()),
+            "organization" => return Ok(json!(self.organization)),
             "fail_resource" => knobs.failures.push(failure()?),
             "fail_validation" => knobs.early_validation = Some(failure()?),
             "hold" => {
@@ -79,7 +80,7 @@ impl Aws {
             "set_status" => self.locate(body, context)?.force_status(body)?,
             "delete_resource" => self.locate(body, context)?.tamper(body, None)?,
             "modify_resource" => self.locate(body, context)?.tamper(body, Some(&body["properties"]))?,
-            "push_image" | "remove_tag" => {
+            "push_image" | "remove_tag" | "delete_images" => {
                 let name = field(body, "repository")?;
                 let repositories = &mut self.locate(body, context)?.region.ecr.repositories;
                 let repository = repositories.entry(name.to_owned()).or_default();
@@ -89,7 +90,10 @@ impl Aws {
                         repository.push(&content, body["tag"].as_str(), body["digest"].as_str(), context.now);
                     return Ok(json!({ "digest": digest }));
                 }
-                repository.untag(field(body, "tag")?);
+                match action {
+                    "remove_tag" => repository.untag(field(body, "tag")?),
+                    _ => repository.images.clear(),
+                }
             }
             "put_parameter" => {
                 let (name, value) = (field(body, "name")?, field(body, "value")?.to_owned());

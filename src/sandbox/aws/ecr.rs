@@ -39,7 +39,10 @@ impl Ecr {
         if repository.find(&json!({ "imageTag": tag, "imageDigest": seed.digest })).is_none() {
             let content =
                 format!("{}:{}", seed.repository, tag.or(seed.digest.as_deref()).unwrap_or_default());
-            repository.push(&content, tag, seed.digest.as_deref(), Timestamp::UNIX_EPOCH);
+            let digest = repository.push(&content, tag, seed.digest.as_deref(), Timestamp::UNIX_EPOCH);
+            if let Some(image) = repository.images.get_mut(&digest).filter(|_| seed.is_for_one_platform) {
+                image.media_type = "application/vnd.oci.image.manifest.v1+json".to_owned();
+            }
         }
     }
 

@@ -125,6 +125,11 @@ impl Identity {
     }
 }
 
+/// The account of the role that a request asks for, if any.
+pub fn account_asked(request: &Request) -> String {
+    Form::of(request).get("RoleArn").and_then(|arn| arn.split(':').nth(4)).unwrap_or_default().to_owned()
+}
+
 /// `known` holds names or ARNs, and each policy exists in every account.
 pub fn policy(form: &Form, known: &BTreeSet<String>, caller: &Caller) -> Answer {
     let arn = form.require("PolicyArn")?;

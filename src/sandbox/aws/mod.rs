@@ -1,4 +1,4 @@
-//! AWS: CloudFormation, ECR, ECS, SSM, STS, IAM and S3 behind one address.
+//! AWS: CloudFormation, ECR, ECS, SSM, STS, IAM, Organizations and S3 behind one address.
 //!
 //! The signature's credential scope picks the service and region. Signatures are not checked.
 
@@ -7,6 +7,7 @@ mod control;
 mod ecr;
 mod ecs;
 mod identity;
+mod organization;
 mod s3;
 mod ssm;
 mod wire;
@@ -30,6 +31,8 @@ pub struct Aws {
     identity: identity::Identity,
     /// Bucket names are global.
     s3: s3::S3,
+    #[serde(default)]
+    organization: organization::Organization,
     knobs: Knobs,
 }
 
@@ -61,6 +64,9 @@ struct Region {
 impl Region {
     fn plant(&mut self, seed: &Seed) {
         seed.ecr_images.iter().for_each(|image| self.ecr.plant(image));
+        seed.ecr_repositories
+            .iter()
+            .for_each(|name| _ = self.ecr.repositories.entry(name.clone()).or_default());
         seed.ssm_parameters.iter().for_each(|name| self.ssm.plant(name));
     }
 }
@@ -69,6 +75,7 @@ impl Region {
 struct Cloud<'a> {
     region: &'a mut Region,
     s3: &'a mut s3::S3,
+    organization: &'a mut organization::Organization,
     knobs: &'a mut Knobs,
     context: Context,
 }
@@ -116,11 +123,14 @@ impl Aws {
         // Planting only what is new keeps an image or parameter that was removed from coming back.
         let new = Seed {
             ecr_images: &seed.ecr_images - &known.ecr_images,
+            ecr_repositories: &seed.ecr_repositories - &known.ecr_repositories,
             ssm_parameters: &seed.ssm_parameters - &known.ssm_parameters,
             ..Seed::default()
         };
         self.regions.values_mut().for_each(|region| region.plant(&new));
         known.ecr_images.extend(new.ecr_images);
+        known.ecr_repositories.extend(new.ecr_repositories);
+        self.organization.exists |= seed.aws_organization;
         known.ssm_parameters.extend(new.ssm_parameters);
         known.iam_policies.extend(seed.iam_policies.iter().cloned());
         known.aws_account = known.aws_account.take().or_else(|| seed.aws_account.clone());
@@ -130,7 +140,14 @@ impl Aws {
     pub fn advance(&mut self, context: &Context) {
         for region in self.regions.values_mut() {
             region.ecs.advance(context.now);
-            Cloud { region, s3: &mut self.s3, knobs: &mut self.knobs, context: *context }.advance();
+            Cloud {
+                region,
+                s3: &mut self.s3,
+                organization: &mut self.organization,
+                knobs: &mut self.knobs,
+                context: *context,
+            }
+            .advance();
         }
     }
 
@@ -156,14 +173,19 @@ impl Aws {
             (Protocol::Json, service) => {
                 let input = (request.json())
                     .ok_or_else(|| Fault::new("SerializationException", "The body is not JSON"))?;
-                let Cloud { region, knobs, .. } = self.cloud(place.clone(), context);
+                let Cloud { region, knobs, organization, .. } = self.cloud(place.clone(), context);
                 match service {
                     "ecr" => region.ecr.handle(&action, &input, &place, knobs, context.now),
+                    "organizations" => organization.handle(&action, &input, context),
                     "ecs" => region.ecs.handle(&action, &input, knobs, context),
                     _ => region.ssm.handle(&action, &input, &place, knobs, context.now),
                 }
             }
             (_, "cloudformation") => self.cloud(place, context).handle(&action, &Form::of(request), &caller),
+            (_, "sts") if !self.organization.is_open(&identity::account_asked(request), context.now) => {
+                Err(caller.denied(protocol, "sts:AssumeRole"))
+            }
+            (_, "iam") if action.contains("Organizations") => self.organization.root_access(&action),
             (_, "sts") => self.identity.handle(&action, &Form::of(request), &caller, context.now),
             (_, "iam") if action == "GetPolicy" => {
                 identity::policy(&Form::of(request), &self.seeded.iam_policies, &caller)
@@ -183,6 +205,12 @@ impl Aws {
             region.plant(&self.seeded);
             region
         });
-        Cloud { region, s3: &mut self.s3, knobs: &mut self.knobs, context: *context }
+        Cloud {
+            region,
+            s3: &mut self.s3,
+            organization: &mut self.organization,
+            knobs: &mut self.knobs,
+            context: *context,
+        }
     }
 }

@@ -31,6 +31,8 @@ pub struct Object {
     size: usize,
     etag: String,
     modified: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    kms_key: Option<String>,
 }
 
 impl Object {
@@ -206,7 +208,10 @@ fn put(
     let etag = format!("\"{}\"", hash(&request.body, 32));
     let reply = Reply::empty(200).with_header("etag", &etag);
     let (base64, size) = (STANDARD.encode(&request.body), request.body.len());
-    bucket.insert(key, Object { base64, size, etag, modified: now });
+    let is_kms = request.header("x-amz-server-side-encryption") == Some("aws:kms");
+    let kms_key =
+        request.header("x-amz-server-side-encryption-aws-kms-key-id").filter(|_| is_kms).map(str::to_owned);
+    bucket.insert(key, Object { base64, size, etag, modified: now, kms_key });
     Ok(reply)
 }
 

@@ -36,7 +36,7 @@ impl Protocol {
     pub fn of(request: &Request) -> Self {
         match Credential::of(request).map(|credential| credential.service) {
             Some("s3") => Self::Rest,
-            Some("ecr" | "ssm" | "ecs") => Self::Json,
+            Some("ecr" | "ssm" | "ecs" | "organizations") => Self::Json,
             _ => Self::Query,
         }
     }

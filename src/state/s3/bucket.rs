@@ -104,10 +104,11 @@ impl Bucket {
             let result = request(client.clone(), self.path(name)).await.map_err(|error| Trouble::of(&error));
             tracing::debug!("state {verb} {name} -> {}", result.as_ref().err().map_or("ok", Trouble::why));
             let pause = match &result {
-                Err(Trouble::Throttled) => {
+                Err(Trouble::TooFast) => {
                     self.paced.store(true, Ordering::Relaxed);
                     throttles.next()
                 }
+                Err(Trouble::Throttled) => throttles.next(),
                 Err(Trouble::Passing(_)) => failures.next(),
                 _ => None,
             };

@@ -184,19 +184,22 @@ fn an_unusable_assembly_blocks_its_stacks_and_deletes_none() {
 }
 
 #[test]
-fn a_docker_asset_that_is_not_published_blocks_its_stack() {
+fn a_docker_asset_is_built_unless_only_a_command_can_make_it() {
     let project = app("");
-    let image = json!({ "d": { "source": { "directory": "asset.d" }, "destinations":
+    let image = json!({ "d": { "source": { "executable": ["make"] }, "destinations":
         { "here": { "repositoryName": "cdk-images-${AWS::Region}", "imageTag": "d1", "assumeRoleArn": role("images") } } } });
     project.edit(
         "app/cdk.out/Api.assets.json",
         "\"dockerImages\": {}",
         &format!("\"dockerImages\": {image}"),
     );
+    project.run("apply --yes").exits(3).says("ECR has no repository cdk-images-eu-west-1");
+    turn(&project, "push_image", json!({ "repository": "cdk-images-eu-west-1", "tag": "d0" }));
     let applied = project.run("apply --yes --format json").exits(3).says("cdk-assets publish");
     assert_eq!(applied.blocked(), ["platform/aws.stack/app.Api"]);
-    turn(&project, "push_image", json!({ "repository": "cdk-images-eu-west-1", "tag": "d1" }));
+    project.edit("app/cdk.out/Api.assets.json", "\"executable\":[\"make\"]", "\"directory\":\"asset.d\"");
     project.converge();
+    assert_eq!(calls(&project, "PutImage"), 1);
 }
 
 #[test]

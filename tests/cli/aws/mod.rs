@@ -1,11 +1,16 @@
 //! AWS through the binary: stacks, CDK apps, the bootstrap stack, and what is only read.
 
 mod access;
+mod accounts;
 mod bootstrap;
+mod builds;
 mod cdk;
+mod importing;
 mod lookups;
+mod packaging;
 mod recovery;
 mod replies;
+mod safeguards;
 mod secrets;
 mod stacks;
 mod statuses;
@@ -132,6 +137,20 @@ pub fn by_hand(project: &Project, action: &str, name: &str, template: &str, more
     let answer = project.sandbox.send("POST", "/", &headers, form.finish());
     assert_eq!(answer.status, 200, "{}", answer.text);
     await_status(project, name, if action == "CreateStack" { "CREATE_COMPLETE" } else { "UPDATE_COMPLETE" });
+}
+
+/// A call to AWS Organizations, as someone else would make it.
+#[track_caller]
+pub fn in_organization(project: &Project, action: &str, body: Value) {
+    let target = format!("AWSOrganizationsV20161128.{action}");
+    let signed = "AWS4-HMAC-SHA256 Credential=test/20260101/us-east-1/organizations/aws4_request";
+    let answer = project.sandbox.send(
+        "POST",
+        "/",
+        &[("authorization", signed), ("x-amz-target", &target)],
+        body.to_string(),
+    );
+    assert_eq!(answer.status, 200, "{}", answer.text);
 }
 
 /// The next CloudFormation call of this action gets `result` for its result.

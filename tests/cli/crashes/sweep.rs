@@ -189,6 +189,56 @@ const SIGN_IN: &[Phase] = &[
     Phase { name: "destroy", prepare: |_| (), command: DESTROY },
 ];
 
+/// A destroy retains accounts and buckets, which an apply could not then make again. So it is no phase here,
+/// though each point is followed by one.
+const AWS_ORGANIZATION: &[Phase] = &[
+    Phase { name: "first apply", prepare: |_| (), command: APPLY },
+    Phase {
+        name: "release",
+        prepare: |project| {
+            project.edit("api/index.mjs", "api 1", "api 2");
+            project.edit("stacks/orders/index.mjs", "orders 1", "orders 2");
+        },
+        command: "apply --code-only --yes",
+    },
+    Phase { name: "rollback", prepare: |_| (), command: "rollback acme --yes" },
+    Phase {
+        name: "change",
+        prepare: |project| {
+            project.edit("platform.yaml", "${stacks.units.outputs.SecurityAccount}", "'210987654321'");
+            project.edit("platform.yaml", "root_access: true", "root_access: false");
+            project.edit("stacks/keep-logs.yaml", "Id/Logs", "Id/*");
+            project.append(ACME, "    notify: ['arn:aws:sns:eu-west-1:123456789012:events']");
+            project.append(ACME, "exports: { web: '${images.web.tag}' }");
+            project.edit(
+                ACME,
+                "images:",
+                "images:\n  web: { registry: ghcr.io, repository: team/web, build: ../api }",
+            );
+        },
+        command: APPLY,
+    },
+    Phase {
+        name: "import",
+        prepare: |project| {
+            project.sandbox.control("seed", json!({ "s3_buckets": ["earlier"] }));
+            let bucket =
+                "{ Type: AWS::S3::Bucket, DeletionPolicy: Retain, Properties: { BucketName: earlier } }";
+            project.write("stacks/files.yaml", format!("Resources: {{ Files: {bucket} }}"));
+            project.append(
+                "platform.yaml",
+                "  files: { template: stacks/files.yaml, import: { Files: { BucketName: earlier } } }",
+            );
+        },
+        command: "apply --yes --adopt",
+    },
+    Phase {
+        name: "a queue made again",
+        prepare: |_| (),
+        command: "drift repair acme --recreate Queue --yes --allow-data-loss",
+    },
+];
+
 /// A phase as it goes when nothing happens to it.
 struct Rehearsal {
     phase: &'static Phase,
@@ -203,9 +253,13 @@ struct Rehearsal {
 }
 
 /// A platform that serves its own ZITADEL takes two applies, kill or no kill, and so does a custom host. An old
-/// copy is deleted only by a command that names it.
+/// copy is deleted, and an import or a repair finished, only by a command that asks for it.
 fn apply(project: &Project, phase: &Phase) -> Run {
-    let command = if phase.command.contains("old_copy") { phase.command } else { APPLY };
+    let command = if ["old_copy", "--adopt", "--recreate"].iter().any(|it| phase.command.contains(it)) {
+        phase.command
+    } else {
+        APPLY
+    };
     let run = project.run(command);
     let waits = ["the platform itself serves zitadel", "books.acme.internal"]
         .iter()
@@ -287,6 +341,7 @@ fn sweep(fixture: &str, mut choose: impl FnMut(&mut Vec<(usize, Mishap)>)) {
         "servers" => SERVERS,
         "edge" => EDGE,
         "sign-in" => SIGN_IN,
+        "aws-organization" => AWS_ORGANIZATION,
         _ => FULL_PLATFORM,
     };
     let rehearsals = rehearse(fixture, phases);
@@ -345,4 +400,13 @@ fn one_rerun_recovers_at_the_edge_and_in_sign_in() {
             points.truncate(1);
         });
     }
+}
+
+#[test]
+fn one_rerun_recovers_in_an_aws_organization() {
+    let mut random = StdRng::seed_from_u64(1);
+    sweep("aws-organization", |points| {
+        points.shuffle(&mut random);
+        points.truncate(1);
+    });
 }

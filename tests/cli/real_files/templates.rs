@@ -29,12 +29,12 @@ fn a_template_that_cloudformation_would_refuse_is_refused() {
         (
             resource("Type: AWS::Serverless::Function, Properties: { Role: r, CodeUri: src/ }"),
             "",
-            "`CodeUri` of `R`",
+            "must go through S3",
         ),
         (
             resource("Type: AWS::CloudFormation::Stack, Properties: { TemplateURL: ./inner.yaml }"),
             "",
-            "a local path",
+            "inner.yaml does not exist",
         ),
         (resource("Type: AWS::SQS::Queue, Properties: { A: !Rain::Embed a.txt }"), "", "`Fn::Rain::Embed`"),
         (

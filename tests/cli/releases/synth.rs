@@ -56,3 +56,35 @@ fn synth_runs_the_app_as_its_settings_say() {
     folder.write("infra/app.sh", "echo broken >&2; exit 3");
     synth("synth").exits(1).says("broken").says("`sh app.sh` failed in infra");
 }
+
+#[cfg(unix)]
+#[test]
+fn synth_needs_the_dependencies_and_checks_the_types_first() {
+    use std::os::unix::fs::PermissionsExt;
+    let folder = Folder::new(&[
+        ("platform.yaml", &format!("{HEADER}stacks:\n  app: {{ cdk: infra }}\n")),
+        ("infra/cdk.json", r#"{"app": "sh app.sh"}"#),
+        ("infra/app.sh", APP),
+        ("infra/manifest.source", &manifest("One", json!([]))),
+        (
+            "infra/package.json",
+            r#"{"dependencies": {"aws-cdk-lib": "2"}, "devDependencies": {"typescript": "5"}}"#,
+        ),
+        ("infra/tsconfig.json", "{}"),
+        ("package-lock.json", "{}"),
+    ]);
+    let synth = || -> crate::support::Run {
+        folder.command("synth").env("PATH", std::env::var_os("PATH").unwrap()).output().unwrap().into()
+    };
+    for package in ["aws-cdk-lib", "typescript"] {
+        synth().exits(1).says(&format!("not installed: `{package}` is missing")).says("npm ci");
+        folder.write(&format!("node_modules/{package}/package.json"), "{}");
+    }
+    let compiler = "node_modules/.bin/tsc";
+    folder.write(compiler, "#!/bin/sh\necho \"checked $1\" >> runs\ntest -f sound");
+    std::fs::set_permissions(folder.path().join(compiler), PermissionsExt::from_mode(0o755)).unwrap();
+    synth().exits(1).says("the type check failed in infra");
+    folder.write("infra/sound", "");
+    synth().exits(0);
+    assert_eq!(folder.read("infra/runs"), "checked --noEmit\nchecked --noEmit\neu-west-1\n");
+}

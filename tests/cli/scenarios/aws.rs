@@ -2,17 +2,26 @@ use serde_json::json;
 
 use super::Row::{self, *};
 use super::{Scenario, Stage, nothing, scenarios};
-use crate::aws::{HEADER, NAME, SHOP, TOOLKIT, by_hand, parameter, relabel, stack, stacks, turn};
+use crate::aws::{
+    HEADER, NAME, SHOP, TOOLKIT, by_hand, in_organization, parameter, relabel, stack, stacks, turn,
+};
 
 scenarios! {
     stack_and_secret_watch: STACK_AND_SECRET_WATCH;
     bootstrap: BOOTSTRAP;
+    builds: BUILDS;
+    organization: ORGANIZATION;
 }
 
 const ALL_ROWS: &[Row] = &[Create, Change, Drift, Replace, Delete];
 
 pub const IMPOSSIBLE: &[(&str, &[Row], &str)] = &[
     ("aws.bootstrap", &[Replace], "it is never deleted"),
+    ("aws.build", &[Replace], "an image is never deleted"),
+    ("registry.build", &[Replace], "an image is never deleted"),
+    ("aws.organization_feature", &[Replace], "it is never deleted"),
+    ("aws.delegated_admin", &[Replace], "another account takes over in place"),
+    ("aws.artifact", ALL_ROWS, "it is only read"),
     ("aws.image", ALL_ROWS, "it is only read"),
     ("aws.export", ALL_ROWS, "it is only read"),
     ("aws.parameter", ALL_ROWS, "it is only read"),
@@ -128,6 +137,115 @@ const BOOTSTRAP: Scenario = Scenario {
             act: |project| project.write("platform.yaml", HEADER),
             steps: &["forget platform/aws.bootstrap/CDKToolkit"],
             check: |project| assert_eq!(stack(project, "CDKToolkit")["status"], "UPDATE_COMPLETE"),
+        },
+    ],
+};
+
+const BUILDS: Scenario = Scenario {
+    files: &[
+        ("app/Dockerfile", "FROM scratch"),
+        (
+            "platform.yaml",
+            "version: 1\nname: demo\naws: { region: eu-west-1 }\nimages:\n  api: { repository: api, build: app }\n  \
+            web: { registry: ghcr.io, repository: team/web, build: app }\n",
+        ),
+    ],
+    stages: &[
+        Stage {
+            row: Create,
+            act: nothing,
+            steps: &["create platform/aws.build/api", "create platform/registry.build/web"],
+            check: |project| project.write("first", project.output("platform", "images.api.digest")),
+        },
+        Stage {
+            row: Change,
+            act: |project| project.write("app/main.js", "new"),
+            steps: &["update platform/aws.build/api", "update platform/registry.build/web"],
+            check: |project| {
+                assert_ne!(project.output("platform", "images.api.digest"), project.read("first"))
+            },
+        },
+        Stage {
+            row: Drift,
+            act: |project| {
+                turn(project, "delete_images", json!({ "repository": "api" }));
+                let image = format!("ghcr.io/team/web:{}", project.output("platform", "images.web.tag"));
+                project.sandbox.control("registry/remove", json!({ "image": image }));
+            },
+            steps: &["create platform/aws.build/api", "create platform/registry.build/web"],
+            check: nothing,
+        },
+        Stage {
+            row: Delete,
+            act: |project| project.write("platform.yaml", HEADER),
+            steps: &["forget platform/aws.build/api", "forget platform/registry.build/web"],
+            check: |project| assert!(project.sandbox.writes().is_empty()),
+        },
+    ],
+};
+
+const ORGANIZATION: Scenario = Scenario {
+    files: &[(
+        "platform.yaml",
+        "version: 1\nname: demo\naws:\n  region: eu-west-1\n  organization:\n    policy_types: [TAG_POLICY]\n    \
+        central_root_access: true\n    delegated_admins: { iam.amazonaws.com: '111111111111' }\n",
+    )],
+    stages: &[
+        Stage {
+            row: Create,
+            act: nothing,
+            steps: &[
+                "create platform/aws.organization_feature/trusted_services.iam.amazonaws.com",
+                "create platform/aws.organization_feature/policy_types.TAG_POLICY",
+                "create platform/aws.organization_feature/central_root_access",
+                "create platform/aws.delegated_admin/iam.amazonaws.com",
+            ],
+            check: |project| {
+                let features = &turn(project, "organization", json!({}))["root_features"];
+                assert_eq!(*features, json!(["RootCredentialsManagement", "RootSessions"]));
+            },
+        },
+        Stage {
+            row: Change,
+            act: |project| {
+                project.edit("platform.yaml", "access: true", "access: false");
+                project.edit("platform.yaml", "111111111111", "222222222222");
+            },
+            steps: &[
+                "update platform/aws.organization_feature/central_root_access",
+                "update platform/aws.delegated_admin/iam.amazonaws.com",
+            ],
+            check: |project| {
+                let live = turn(project, "organization", json!({}));
+                assert_eq!(live["root_features"], json!([]));
+                assert_eq!(live["administrators"], json!({ "iam.amazonaws.com": "222222222222" }));
+            },
+        },
+        Stage {
+            row: Drift,
+            act: |project| {
+                let body = json!({ "ServicePrincipal": "iam.amazonaws.com", "AccountId": "222222222222" });
+                in_organization(project, "DeregisterDelegatedAdministrator", body.clone());
+                in_organization(project, "DisableAWSServiceAccess", body);
+            },
+            steps: &[
+                "create platform/aws.organization_feature/trusted_services.iam.amazonaws.com",
+                "create platform/aws.delegated_admin/iam.amazonaws.com",
+            ],
+            check: nothing,
+        },
+        Stage {
+            row: Delete,
+            act: |project| project.write("platform.yaml", HEADER),
+            steps: &[
+                "forget platform/aws.organization_feature/trusted_services.iam.amazonaws.com",
+                "forget platform/aws.organization_feature/policy_types.TAG_POLICY",
+                "forget platform/aws.organization_feature/central_root_access",
+                "delete platform/aws.delegated_admin/iam.amazonaws.com",
+            ],
+            check: |project| {
+                assert_eq!(turn(project, "organization", json!({}))["services"], json!(["iam.amazonaws.com"]))
+            },
         },
     ],
 };

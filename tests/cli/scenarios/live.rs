@@ -17,6 +17,8 @@ use crate::support::{Folder, Project, Run, Sandbox};
 const UNCOMPARED: &[&str] =
     &["/cloudflare.zone/", "/coolify.proxy/", "/coolify.verify/", "/aws.secret_watch/"];
 const NEVER: &[(&str, &str)] = &[
+    ("/aws.build/", "it would push to repositories that are not the test's own"),
+    ("/aws.organization_feature/", "it would change the whole organization"),
     ("/aws.bootstrap/", "the CDKToolkit stack is shared, and is never deleted"),
     ("/cloudflare.zone_setting/", "a zone would keep the setting"),
     ("/zitadel.smtp/", "it would carry the whole instance's mail"),

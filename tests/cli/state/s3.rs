@@ -56,6 +56,25 @@ fn after_one_refusal_r2_gets_a_write_a_second_for_each_key() {
 }
 
 #[test]
+fn objects_get_the_kms_key_throttling_is_waited_out_and_expiry_is_named() {
+    let shared = Shared::new(SMALL);
+    let sandbox = &shared.project.sandbox;
+    shared.project.edit("platform.yaml", "s3://team/demo", "{ url: 's3://team/demo', kms_key: alias/state }");
+    for _ in 0..7 {
+        sandbox.fault(json!({ "provider": "aws", "method": "PUT", "path": "orgs/acme.json$", "effect": { "status": 503 } }));
+    }
+    shared.run("apply --yes").exits(0);
+    assert_eq!(shared.puts(ACME_STATE).iter().filter(|status| **status == 503).count(), 7);
+    let objects = sandbox.world()["aws"]["s3"]["buckets"]["team"].as_object().unwrap().clone();
+    assert!(objects.len() > 2 && objects.values().all(|object| object["kms_key"] == "alias/state"));
+
+    sandbox.fault(
+        json!({ "provider": "aws", "method": "GET", "path": "acme.json", "effect": { "status": 403 } }),
+    );
+    shared.run("plan acme").exits(1).says("the AWS credentials have expired").says("aws sso login");
+}
+
+#[test]
 fn a_store_that_cannot_be_trusted_is_never_taken_for_an_empty_one() {
     let shared = Shared::new(SMALL);
     let sandbox = &shared.project.sandbox;

@@ -311,6 +311,13 @@ impl Census<'_> {
     }
 
     fn aws(&mut self) {
+        let organization = self.sandbox.control("aws/organization", json!({}));
+        let administrators = organization["administrators"].as_object().into_iter().flatten();
+        self.lines
+            .extend(administrators.map(|(service, account)| format!("administrator {service} {account}")));
+        self.lines.extend(
+            items(organization["closed"].clone()).iter().map(|account| format!("closed account {account}")),
+        );
         for stack in items(self.sandbox.control("aws/stacks", json!({}))) {
             let healthy = matches!(text(&stack, "/status"), "CREATE_COMPLETE" | "UPDATE_COMPLETE");
             let status = if healthy { "healthy" } else { text(&stack, "/status") };

@@ -40,7 +40,8 @@ pub fn quick(project: Project) -> Project {
 
 /// One step at a time, so that each write has the same number in every run.
 pub fn in_order(command: &str) -> String {
-    format!("{command} --parallel 1")
+    // A repair has no steps that could run side by side.
+    if command.starts_with("drift ") { command.to_owned() } else { format!("{command} --parallel 1") }
 }
 
 /// Tries every point, on workers that each have a `project` of their own, and fails if any point does.

@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use aws_sdk_cloudformation::types::{Capability, ChangeSetType, Parameter, Tag};
+use aws_sdk_cloudformation::types::{
+    Capability, ChangeSetType, Parameter, ResourceToImport, RollbackConfiguration, Tag,
+};
 
 use super::{Deployer, NESTED_STACK, given};
 use crate::kinds::aws::template::Template;
+use crate::kinds::aws::{ACCOUNT, STACK};
 use crate::model::{Error, Value};
 use crate::providers::aws::failure::{Call, Failure, incomplete};
 use crate::providers::aws::pages::all_pages;
 
 /// All that a stack is asked to be.
+#[derive(Clone)]
 pub struct Definition {
     pub name: String,
     /// What `body` holds, for its policies and construct paths.
@@ -23,12 +27,18 @@ pub struct Definition {
     pub capabilities: Vec<String>,
     /// The role under which CloudFormation acts.
     pub role: Option<String>,
+    /// Without these two, the stack keeps what it has.
+    pub rollback: Option<RollbackConfiguration>,
+    pub topics: Option<Vec<String>>,
+    /// With any, the change set is an import and does nothing else.
+    pub imports: Vec<ResourceToImport>,
     /// Whether resources that exist under the names in the template are taken into the stack.
     pub import_existing: bool,
     /// Equal for equal definitions, so that a later run can tell an operation that does its work.
     pub fingerprint: Value,
 }
 
+#[derive(Clone)]
 pub enum Body {
     Inline,
     Url(String),
@@ -57,6 +67,8 @@ macro_rules! defined {
                 definition.capabilities.iter().map(|name| Capability::from(&**name)).collect(),
             ))
             .set_role_arn(definition.role.clone())
+            .set_rollback_configuration(definition.rollback.clone())
+            .set_notification_arns(definition.topics.clone())
     }};
 }
 
@@ -82,6 +94,14 @@ fn lost_race(failure: &Failure) -> bool {
 }
 
 impl Deployer<'_> {
+    /// A retained resource of an operation that failed is empty, and its name would be in the way of the next. But
+    /// deleting an account closes it, and what is imported is not empty.
+    fn undoes_creates(&self, definition: &Definition) -> bool {
+        let makes_accounts =
+            self.write.fields.flag(STACK.makes_accounts) || definition.template.has_resource_of_type(ACCOUNT);
+        definition.imports.is_empty() && !makes_accounts
+    }
+
     /// Makes a set called `name` for the stack with that id, or for a new one. `None` if overtaken.
     pub(super) async fn create_change_set(
         &self,
@@ -95,7 +115,12 @@ impl Deployer<'_> {
             definition.template.has_resource_of_type(NESTED_STACK) || definition.template.has_transform();
         let request = defined!(request, definition)
             .stack_name(stack.unwrap_or(&definition.name))
-            .change_set_type(if stack.is_some() { ChangeSetType::Update } else { ChangeSetType::Create })
+            .change_set_type(match stack {
+                _ if !definition.imports.is_empty() => ChangeSetType::Import,
+                Some(_) => ChangeSetType::Update,
+                None => ChangeSetType::Create,
+            })
+            .set_resources_to_import(Some(definition.imports.clone()).filter(|it| !it.is_empty()))
             .change_set_name(name)
             .client_token(name)
             .set_import_existing_resources(definition.import_existing.then_some(true))
@@ -111,10 +136,15 @@ impl Deployer<'_> {
 
     /// Safe to repeat: the token and the set are each good once. A stack that is `paused` takes
     /// only updates that leave rollback off.
-    pub(super) async fn execute(&self, set: &ChangeSet, token: &str, paused: bool) -> Result<Start, Error> {
+    pub(super) async fn execute(
+        &self,
+        definition: &Definition,
+        set: &ChangeSet,
+        token: &str,
+        paused: bool,
+    ) -> Result<Start, Error> {
         let request = self.writer().await?.execute_change_set().change_set_name(&set.id);
-        // A retained resource of a create that failed is empty, and its name would be in the way of the next.
-        let request = request.retain_except_on_create(true);
+        let request = request.retain_except_on_create(self.undoes_creates(definition));
         let request = request.client_request_token(token).set_disable_rollback(paused.then_some(true));
         match request.send().await.named("cloudformation:ExecuteChangeSet") {
             Ok(_) => Ok(Start::Started),
@@ -134,7 +164,8 @@ impl Deployer<'_> {
         token: &str,
         paused: bool,
     ) -> Result<Start, Error> {
-        let request = self.writer().await?.update_stack().retain_except_on_create(true);
+        let request =
+            self.writer().await?.update_stack().retain_except_on_create(self.undoes_creates(definition));
         let request = defined!(request, definition).stack_name(stack).client_request_token(token);
         // Only a direct update needs this for a macro, whose result the change set has just shown.
         let expand = Capability::CapabilityAutoExpand;

@@ -29,6 +29,7 @@ const HOLD_NOTHING: &[(&str, &str)] = &[
         "CachePolicy CloudFrontOriginAccessIdentity Distribution Function OriginAccessControl \
         OriginRequestPolicy ResponseHeadersPolicy",
     ),
+    ("AWS::CloudTrail", "Trail"),
     ("AWS::CloudWatch", "Alarm AnomalyDetector CompositeAlarm Dashboard MetricStream"),
     ("AWS::CodeBuild", "Project"),
     ("AWS::CodeDeploy", "*"),
@@ -54,6 +55,7 @@ const HOLD_NOTHING: &[(&str, &str)] = &[
     ("AWS::KMS", "Alias"),
     ("AWS::Lambda", "*"),
     ("AWS::Logs", "MetricFilter QueryDefinition ResourcePolicy SubscriptionFilter"),
+    ("AWS::Organizations", "OrganizationalUnit Policy ResourcePolicy"),
     ("AWS::Pipes", "Pipe"),
     (
         "AWS::RDS",
@@ -66,6 +68,7 @@ const HOLD_NOTHING: &[(&str, &str)] = &[
     ("AWS::SNS", "*"),
     ("AWS::SQS", "QueueInlinePolicy QueuePolicy"),
     ("AWS::SSM", "Association Document Parameter"),
+    ("AWS::SSO", "Assignment PermissionSet"),
     ("AWS::Scheduler", "Schedule"),
     ("AWS::SecretsManager", "ResourcePolicy RotationSchedule SecretTargetAttachment"),
     ("AWS::Serverless", "Api Connector Function HttpApi LayerVersion StateMachine"),
@@ -79,7 +82,7 @@ const HOLD_NOTHING: &[(&str, &str)] = &[
     ),
 ];
 
-fn holds_nothing(kind: &str) -> bool {
+pub fn holds_nothing(kind: &str) -> bool {
     let Some((service, name)) = kind.rsplit_once("::") else { return false };
     let mut known = HOLD_NOTHING.iter().filter(|(own, _)| *own == service);
     known.any(|(_, names)| names.split(' ').any(|own| own == "*" || own == name))

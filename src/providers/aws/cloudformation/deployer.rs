@@ -137,7 +137,7 @@ impl Deployer<'_> {
         let Some(set) = self.create_change_set(definition, stack, &new_token()).await? else {
             return Ok(Outcome::Overtaken);
         };
-        match (self.review(&set, &definition.template, existing).await, existing) {
+        match (self.review(&set, definition, existing).await, existing) {
             (Ok(Review::Ready), _) => self.run(definition, &set.stack, Some(&set), existing).await,
             (Ok(Review::NoChanges), Some(live)) => {
                 self.discard(&set.id).await;
@@ -199,7 +199,7 @@ impl Deployer<'_> {
         self.write.checkpoint(Written { notes, ..Written::id(stack) }).await?;
         let paused = live.is_some_and(|live| live.standing == Standing::Paused);
         let start = match set {
-            Some(set) => self.execute(set, &operation.token, paused).await,
+            Some(set) => self.execute(definition, set, &operation.token, paused).await,
             None => self.update_directly(definition, stack, &operation.token, paused).await,
         };
         if let (Err(Error { fault: Fault::Refused | Fault::Interrupted, .. }), Some(set)) = (&start, set) {

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use aws_sdk_cloudformation::primitives::DateTime;
 use aws_sdk_cloudformation::types::{Stack, TemplateStage};
 pub use change_set::{Body, Definition};
-pub use data_loss::dropped;
+pub use data_loss::{dropped, holds_nothing};
 pub use deployer::{Deployer, Outcome};
 
 use super::failure::{Call, Failure, incomplete};
@@ -80,6 +80,10 @@ pub struct Live {
     pub exports: BTreeMap<String, String>,
     /// Unknown where a list leaves it out.
     pub protected: Option<bool>,
+    pub role: Option<String>,
+    pub topics: Vec<String>,
+    pub alarms: Vec<String>,
+    pub watch_minutes: u64,
 }
 
 /// The SDK fills in a required text that is missing with an empty one.
@@ -99,7 +103,15 @@ impl Live {
         let exports = stack.outputs.iter().flatten();
         let exports = exports.filter_map(|one| one.output_key.clone().zip(one.export_name.clone())).collect();
         let outputs = stack.outputs.into_iter().flatten();
+        let rollback = stack.rollback_configuration.as_ref();
+        let triggers = rollback.into_iter().flat_map(|it| it.rollback_triggers());
         Ok(Self {
+            role: given(stack.role_arn),
+            topics: stack.notification_arns.unwrap_or_default(),
+            alarms: triggers.filter_map(|trigger| trigger.arn.clone()).collect(),
+            watch_minutes: rollback
+                .and_then(|it| it.monitoring_time_in_minutes?.try_into().ok())
+                .unwrap_or(0),
             id,
             name,
             standing: Standing::of(status.as_str()),

@@ -4,14 +4,17 @@ use std::collections::BTreeSet;
 use std::sync::OnceLock;
 use std::time::Instant;
 
-use aws_sdk_cloudformation::types::{Change, ChangeSetStatus, EventFilter, ExecutionStatus, ResourceChange};
+use aws_sdk_cloudformation::types::{
+    Change, ChangeAction, ChangeSetStatus, EventFilter, ExecutionStatus, ResourceChange,
+};
 
-use super::change_set::ChangeSet;
+use super::change_set::{ChangeSet, Definition};
 use super::data_loss::loss;
 use super::{DEEPEST_NESTING, Deployer, Live, Standing};
-use crate::kinds::aws::STACK;
 use crate::kinds::aws::template::Template;
+use crate::kinds::aws::{ACCOUNT, STACK};
 use crate::model::{Block, Error, Fault, GRACE};
+use crate::providers::aws::accounts::would_close;
 use crate::providers::aws::failure::incomplete;
 use crate::providers::aws::pages::all_pages;
 
@@ -79,10 +82,11 @@ impl Deployer<'_> {
     pub(super) async fn review(
         &self,
         set: &ChangeSet,
-        template: &Template,
+        definition: &Definition,
         live: Option<&Live>,
     ) -> Result<Review, Error> {
-        let created = Instant::now();
+        let (created, template, is_import) =
+            (Instant::now(), &definition.template, !definition.imports.is_empty());
         let check = || async {
             let described = self.describe_change_set(&set.id).await?;
             let pending = match &described {
@@ -96,7 +100,9 @@ impl Deployer<'_> {
         };
         let Some(described) = self.wait("the change set", check).await? else { return Ok(Review::Overtaken) };
         match described.status {
-            ChangeSetStatus::Failed if NO_CHANGES.iter().any(|words| described.reason.starts_with(words)) => {
+            ChangeSetStatus::Failed
+                if !is_import && NO_CHANGES.iter().any(|words| described.reason.starts_with(words)) =>
+            {
                 Ok(Review::NoChanges)
             }
             ChangeSetStatus::Failed => {
@@ -105,6 +111,9 @@ impl Deployer<'_> {
                     .hint("correct the template or its parameters"))
             }
             ChangeSetStatus::CreateComplete if described.execution != Some(ExecutionStatus::Obsolete) => {
+                if is_import {
+                    check_only_imports(&described.rows)?;
+                }
                 if let Some(paused) = live.filter(|live| live.standing == Standing::Paused) {
                     check_replacements(paused, &described.rows)?;
                 }
@@ -147,16 +156,22 @@ impl Deployer<'_> {
         let field = |row: &ResourceChange| {
             String::from(STACK.resources.at(row.logical_resource_id().unwrap_or_default()))
         };
-        let unseen = rows.into_iter().filter(|row| !self.write.consent.covers(&field(row))).collect();
-        let (mut losses, mut seen, mut sets) = (Vec::new(), BTreeSet::new(), vec![(unseen, Some(template))]);
-        while let Some((rows, template)) = sets.pop() {
+        let is_allowed = |row: &ResourceChange| self.write.consent.covers(&field(row));
+        let (allowed, unseen): (Vec<_>, Vec<_>) = rows.into_iter().partition(is_allowed);
+        let mut sets = vec![(allowed, Some(template), true), (unseen, Some(template), false)];
+        let (mut losses, mut seen) = (Vec::new(), BTreeSet::new());
+        while let Some((rows, template, is_allowed)) = sets.pop() {
             for row in rows {
-                losses.extend(loss(&row, template));
+                let loss = loss(&row, template);
+                if row.resource_type() == Some(ACCOUNT) && loss.is_some() {
+                    return Err(would_close(row.logical_resource_id().unwrap_or_default()).into());
+                }
+                losses.extend(loss.filter(|_| !is_allowed));
                 if let Some(id) = row.change_set_id.filter(|id| seen.insert(id.clone())) {
                     let Some(nested) = self.describe_change_set(&id).await? else {
                         return Ok(Review::Overtaken);
                     };
-                    sets.push((nested.rows, None));
+                    sets.push((nested.rows, None, is_allowed));
                 }
             }
         }
@@ -181,6 +196,20 @@ fn check_replacements(paused: &Live, rows: &[ResourceChange]) -> Result<(), Bloc
     };
     match rows.iter().find(replaces).and_then(ResourceChange::logical_resource_id) {
         Some(name) => Err(paused.needs_rollback(&format!("cannot replace {name} while rollback is off"))),
+        None => Ok(()),
+    }
+}
+
+fn check_only_imports(rows: &[ResourceChange]) -> Result<(), Block> {
+    match rows
+        .iter()
+        .find(|row| row.action != Some(ChangeAction::Import))
+        .and_then(ResourceChange::logical_resource_id)
+    {
+        Some(name) => Err(Block::new(
+            format!("the import would also add or change {name}"),
+            "apply the template without the imported resources first",
+        )),
         None => Ok(()),
     }
 }

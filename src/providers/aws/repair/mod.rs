@@ -7,18 +7,20 @@ mod surgery;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use detection::detect;
 use jiff::Timestamp;
 use serde_json::{Value as Json, json};
-use surgery::{Present, mentions};
+use surgery::Present;
+pub use surgery::mentions;
 
 use super::as_it_stands::{are_alike, body, bucket_for, faithful_template, keeping, live_template, settled};
-use super::cloudformation::{Deployer, Live, Outcome, Standing, describe, resources};
+use super::cloudformation::{Deployer, Live, Outcome, Standing, describe, holds_nothing, resources};
 use super::failure::Call;
 use super::pages::all_pages;
 use super::session::{Aws, Session};
 use super::stack_fields::{timeout, until_settled};
 use crate::kinds::aws::template::Template;
-use crate::kinds::aws::{NAMED, STACK, StackKind};
+use crate::kinds::aws::{ACCOUNT, NAMED, STACK, StackKind};
 use crate::model::{
     Address, Attachments, Block, Error, Fault, Field, Findings, Outputs, Record, RemoteId, Repair,
     RepairPhase, Value, Values, Write, group, sha256_hex,
@@ -28,7 +30,7 @@ use crate::providers::Settings;
 group! {
     /// What a repair saves. All of it is sealed, since a template or an event may quote a secret.
     pub const SAVED: Saved;
-    fields { original: String = "template", events: Json, retained: String, removed: String, }
+    fields { original: String = "template", events: Json, retained: String, removed: String, doomed: Vec<String>, }
 }
 
 pub struct Surgeon(Aws);
@@ -51,18 +53,39 @@ impl Surgeon {
         detection::detect(&session, &live.id, &record.notes.list(STACK.suspects)).await
     }
 
-    /// Checks that the repair is safe, and gathers all that its phases need.
+    /// Whether a resource of the stack may hold data, if the stack has it.
+    pub fn holds_data(record: &Record<StackKind>, name: &str) -> Option<bool> {
+        record.fields.get(STACK.resources.at(name))?.split(' ').next().map(|kind| !holds_nothing(kind))
+    }
+
+    /// The fields of those resources that the repair deletes on purpose.
+    pub fn doomed(repair: &Repair) -> Vec<String> {
+        let names = Values::<Saved>::of(&repair.saved).list(SAVED.doomed);
+        names.iter().map(|name| STACK.resources.at(name).into()).collect()
+    }
+
+    /// Checks that the repair is safe, and gathers all that its phases need. `recreate` names resources to delete first.
     pub async fn propose(
         &self,
         address: &Address,
         record: &Record<StackKind>,
         declared: &Attachments,
         findings: &Findings,
+        recreate: &[String],
     ) -> Result<Repair, Error> {
         let (session, live) = self.open(record).await?;
-        let names: Vec<String> = findings.missing().map(|each| each.resource.clone()).collect();
+        let mut names: Vec<String> = findings.missing().map(|each| each.resource.clone()).collect();
+        let doomed = Vec::from_iter(recreate.iter().filter(|name| !names.contains(name)).cloned());
+        names.extend(doomed.clone());
         check_standing(&live, &names)?;
         let template = faithful_template(&session, &live, declared).await?;
+        if let Some(name) = doomed.iter().find(|name| template.tree["Resources"][name]["Type"] == ACCOUNT) {
+            return Err(Block::new(
+                format!("{name} is an account, which orgform never closes"),
+                "leave it out",
+            )
+            .into());
+        }
         check_exports(&session, &live, &template, &names).await?;
 
         let listed = resources(&session, &live.id).await?.into_iter();
@@ -71,13 +94,18 @@ impl Surgeon {
         let resolved = detection::rows(&session, &live.id).await?.into_iter().filter_map(|row| {
             Some((row.logical_resource_id?, serde_json::from_str(&row.expected_properties?).ok()?))
         });
+        if let Some(name) = doomed.iter().find(|name| !missing.contains_key(*name)) {
+            return Err(Block::new(format!("the stack has not made {name}"), "apply it first").into());
+        }
         let id = sha256_hex(json!([live.id, live.stamp(), missing]).to_string());
         let stages =
-            Present { missing, properties: resolved.collect(), outputs: &live.outputs }.stages(&template)?;
+            Present { missing, doomed: &doomed, properties: resolved.collect(), outputs: &live.outputs }
+                .stages(&template)?;
 
         let original = String::from_utf8_lossy(&template.body).into_owned();
         let mut saved =
             Values::<Saved>::new().with(SAVED.events, Value::derived(events(&session, &live).await?, true));
+        saved.insert(SAVED.doomed, Some(doomed).filter(|names| !names.is_empty()));
         for (name, text) in [
             (SAVED.original, original),
             (SAVED.retained, stages.retained.to_string()),

@@ -18,6 +18,8 @@ const PLACEHOLDER: &str = "OrgformRepair";
 pub struct Present<'a> {
     /// The physical id of each missing resource.
     pub missing: BTreeMap<String, String>,
+    /// Those among them that still exist, and are to be deleted.
+    pub doomed: &'a [String],
     /// The properties of other resources as CloudFormation resolved them, where it says.
     pub properties: BTreeMap<String, Json>,
     pub outputs: &'a BTreeMap<String, String>,
@@ -76,8 +78,11 @@ impl Present<'_> {
         }
         for (name, resource) in &mut resources {
             let Some(resource) = resource.as_object_mut() else { continue };
-            if is_missing(name) {
+            // One that was retained would be in its successor's way.
+            if !self.doomed.contains(name) && is_missing(name) {
                 resource.insert("DeletionPolicy".to_owned(), json!("Retain"));
+            } else if is_missing(name) && resource.get("DeletionPolicy").is_some_and(|it| it != "Snapshot") {
+                resource.insert("DeletionPolicy".to_owned(), json!("Delete"));
             }
             if let Some(needed) = resource.remove("DependsOn") {
                 let mut needed = needed.as_array().cloned().unwrap_or_else(|| vec![needed]);

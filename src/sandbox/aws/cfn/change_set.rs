@@ -107,6 +107,26 @@ impl Stack {
     }
 }
 
+/// An import adds resources that have a deletion policy, and does nothing else.
+fn check_import(operation: &Operation, new: &Definition, previous: Option<&Definition>) -> Answer<()> {
+    let (none, mut names) = (Definition::default(), operation.imports.keys());
+    let old = previous.unwrap_or(&none);
+    let refusal = match () {
+        () if operation.imports.is_empty() => return Ok(()),
+        () if names.any(|name| new.template["Resources"][name]["DeletionPolicy"].is_null()) => {
+            "The resources to import must have DeletionPolicy attribute specified in the template."
+        }
+        () if new.tags != old.tags || new.role != old.role => {
+            "As part of the import operation, you cannot modify or add [RoleArn, Tags]"
+        }
+        () if new.template["Outputs"] != old.template["Outputs"] => {
+            "As part of the import operation, you cannot modify or add [Outputs]"
+        }
+        () => return Ok(()),
+    };
+    Err(Fault::invalid(refusal))
+}
+
 fn bad_status(message: impl Into<String>) -> Fault {
     Fault::new("InvalidChangeSetStatus", message)
 }
@@ -171,7 +191,9 @@ impl Cloud<'_> {
             return Err(Fault::new("AlreadyExistsException", message));
         }
         let mut stack = self.target(form)?;
-        let previous = Some(&stack.state.definition).filter(|_| stack.status != Status::ReviewInProgress);
+        let previous =
+            Some(stack.state.definition.clone()).filter(|_| stack.status != Status::ReviewInProgress);
+        let previous = previous.as_ref();
         let definition = self.definition(form, previous)?;
         stack.change_sets_made += 1;
         let suffix = uuid(&format!("{} change set {}", stack.id, stack.change_sets_made));
@@ -186,6 +208,7 @@ impl Cloud<'_> {
             imports: form.members("ResourcesToImport").iter().flatten().filter_map(import).collect(),
             ..Operation::default()
         };
+        check_import(&operation, &definition, previous)?;
         let invalid = self.knobs.early_validation.take();
         let outcome = (self.preview(&stack, &definition, &operation, self.knobs.notice_quiet_edits))
             .and_then(|rows| match rows {

@@ -18,6 +18,12 @@ pub struct Definition {
     pub tags: BTreeMap<String, String>,
     pub capabilities: Vec<String>,
     pub role: Option<String>,
+    #[serde(default)]
+    pub topics: Vec<String>,
+    #[serde(default)]
+    pub alarms: Vec<String>,
+    #[serde(default)]
+    pub watch_minutes: u32,
     /// Whether `body` has a macro. `template` is what the macros that are run have made of it.
     #[serde(default)]
     pub is_transformed: bool,
@@ -110,8 +116,31 @@ impl Cloud<'_> {
             return Err(Fault::invalid(format!("Role {role} is invalid or cannot be assumed")));
         }
         let capabilities = form.strings("Capabilities");
+        let kept = previous.cloned().unwrap_or_default();
+        let has_topics = form.get("NotificationARNs").or(form.get("NotificationARNs.member.1")).is_some();
+        let topics = if has_topics { form.strings("NotificationARNs") } else { kept.topics };
+        let triggers = form.members("RollbackConfiguration.RollbackTriggers");
+        let alarms =
+            triggers.map_or(kept.alarms, |all| all.iter().filter_map(|it| it.owned("Arn")).collect());
+        let minutes =
+            form.get("RollbackConfiguration.MonitoringTimeInMinutes").and_then(|it| it.parse().ok());
+        let watch_minutes = minutes.unwrap_or(kept.watch_minutes);
+        if topics.len() > 5 || alarms.len() > 5 || watch_minutes > 180 {
+            return Err(Fault::invalid(
+                "A stack takes 5 topics, 5 rollback triggers and 180 minutes at most",
+            ));
+        }
         self.complete(
-            Definition { body, tags, capabilities, role, ..Definition::default() },
+            Definition {
+                body,
+                tags,
+                capabilities,
+                role,
+                topics,
+                alarms,
+                watch_minutes,
+                ..Definition::default()
+            },
             given(form, previous)?,
         )
     }

@@ -53,9 +53,14 @@ impl Expansion<'_, '_> {
 
     /// `None` for another macro, and for a snippet in a bucket that the sandbox does not have.
     fn included(&self, transform: &Value) -> Result<Option<Value>, String> {
+        let written = &transform["Parameters"]["Location"];
         let location =
-            transform["Parameters"]["Location"].as_str().filter(|_| transform["Name"] == "AWS::Include");
+            written.as_str().or(written["Fn::Sub"].as_str()).filter(|_| transform["Name"] == "AWS::Include");
         let Some(location) = location else { return Ok(None) };
+        let fill = |text: String, (name, it): (&String, &Parameter)| {
+            text.replace(&format!("${{{name}}}"), &it.value)
+        };
+        let location = self.parameters.iter().fold(location.to_owned(), fill);
         let path = location.strip_prefix("s3://").ok_or("The location parameter is not a valid S3 uri.")?;
         let snippet = self.cloud.s3.fetch_if_held(&format!("https://s3.amazonaws.com/{path}"))?;
         snippet.map(|snippet| template::read(&snippet)).transpose()

@@ -8,6 +8,7 @@ mod evaluate;
 mod macros;
 mod nested;
 mod operation;
+mod policy;
 mod preview;
 mod provision;
 mod reads;
@@ -40,6 +41,8 @@ pub struct Stack {
     created: Timestamp,
     updated: Option<Timestamp>,
     protected: bool,
+    #[serde(default)]
+    policy: Option<String>,
     /// The id of the stack that it is nested in.
     #[serde(default)]
     parent: Option<String>,
@@ -141,6 +144,9 @@ impl Region {
                 "outputs": map(outputs, |output| &output.value),
                 "resources": map(resources, |resource| &resource.physical),
                 "role": definition.role,
+                "topics": definition.topics,
+                "alarms": definition.alarms,
+                "policy": stack.policy,
                 "termination_protection": stack.protected,
                 "change_sets": stack.change_sets.iter().filter(|set| set.is_open()).count(),
                 "operations": stack.operations,
@@ -176,6 +182,7 @@ impl Cloud<'_> {
             }
             "DescribeStackResources" | "ListStackResources" => self.resources(action, form),
             "GetTemplate" => self.template(form),
+            "GetStackPolicy" | "SetStackPolicy" => self.stack_policy(action, form),
             "ListExports" => self.list_exports(form),
             "ListImports" => self.list_imports(form),
             "CreateChangeSet" => self.create_change_set(form),

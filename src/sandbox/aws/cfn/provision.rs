@@ -46,6 +46,8 @@ impl Cloud<'_> {
         let exports =
             outputs.values().filter_map(|output| Some((output.export.as_deref()?, output.value.as_str())));
         self.check_exports(stack, &exports.collect())?;
+        let mut leaving = stack.state.resources.keys().filter(|logical| !declared.contains(logical));
+        leaving.find_map(|logical| stack.denial("Update:Delete", logical)).map_or(Ok(()), Err)?;
         let removed = stack.state.resources.extract_if(.., |logical, _| !declared.contains(logical));
         stack.retired.extend(removed.map(|(_, resource)| resource));
         (stack.state.outputs, stack.state.imports, stack.stable) = (outputs, imports, None);
@@ -148,6 +150,13 @@ impl Cloud<'_> {
         let unborn = Resource { physical: String::new(), ..new.clone() };
         let subject = old.as_ref().unwrap_or(&unborn);
         stack.record(Some(subject), &format!("{verb}_IN_PROGRESS"), replaces.then_some(note), now);
+        let action = if replaces { "Update:Replace" } else { "Update:Modify" };
+        let refusal =
+            (old.as_ref().and_then(|_| stack.denial(action, &new.logical)).or(refusal)).or_else(|| {
+                self.organization
+                    .refusal(&new.kind, &new.properties, now)
+                    .map(|why| handler_error(why, "InvalidRequest"))
+            });
         if let Some(reason) = ordered.or(refusal).or_else(|| self.deploy_nested(stack, &mut new).err()) {
             let subject = if new.kind == NESTED { &new } else { subject };
             stack.record(Some(subject), &format!("{verb}_FAILED"), Some(&reason), now);

@@ -34,6 +34,11 @@ impl Stack {
             "Capabilities": unless_empty(json!(definition.capabilities)),
             "Tags": definition.tag_views(),
             "RoleARN": definition.role,
+            "NotificationARNs": definition.topics,
+            "RollbackConfiguration": {
+                "RollbackTriggers": Value::from_iter(definition.alarms.iter().map(|arn| json!({ "Arn": arn, "Type": "AWS::CloudWatch::Alarm" }))),
+                "MonitoringTimeInMinutes": definition.watch_minutes,
+            },
             "EnableTerminationProtection": self.is_live().then_some(self.protected),
         })
     }

@@ -10,6 +10,8 @@ use crate::sandbox::aws::ecs::short;
 use crate::sandbox::aws::wire::{entries, hash, text};
 use crate::sandbox::aws::{Cloud, Place};
 
+const ACCOUNT: &str = "AWS::Organizations::Account";
+const ORGANIZATION: &str = "AWS::Organizations::Organization";
 const BUCKET: &str = "AWS::S3::Bucket";
 const PARAMETER: &str = "AWS::SSM::Parameter";
 const QUEUE: &str = "AWS::SQS::Queue";
@@ -20,6 +22,7 @@ const TOPIC: &str = "AWS::SNS::Topic";
 
 /// Each type, the property that names it, and the others that force a replacement.
 const TYPES: &[(&str, &str, &[&str])] = &[
+    (ACCOUNT, "Email", &[]),
     (BUCKET, "BucketName", &[]),
     (PARAMETER, "Name", &[]),
     (QUEUE, "QueueName", &["FifoQueue"]),
@@ -114,7 +117,7 @@ impl Resource {
             (BUCKET, "DomainName") => format!("{name}.s3.amazonaws.com"),
             (BUCKET, "RegionalDomainName") => format!("{name}.s3.{region}.amazonaws.com"),
             (REPOSITORY, "RepositoryUri") => format!("{account}.dkr.ecr.{region}.amazonaws.com/{name}"),
-            (QUEUE, "QueueUrl") => physical.clone(),
+            (QUEUE, "QueueUrl") | (ACCOUNT, "AccountId") => physical.clone(),
             _ if let Some(output) =
                 attribute.strip_prefix("Outputs.").and_then(|it| self.outputs.get(it)) =>
                 output.clone(),
@@ -159,6 +162,8 @@ impl Cloud<'_> {
         };
         resource.physical = match resource.kind.as_str() {
             QUEUE => format!("https://sqs.{}.amazonaws.com/{}/{name}", place.region, place.account),
+            // An address has one account, so a second with the same one finds the first in its way.
+            ACCOUNT => format!("{:012}", u64::from_str_radix(&hash(&name, 9), 16).unwrap_or_default()),
             TOPIC => place.arn("sns", &name),
             SERVICE => {
                 let cluster = short(resource.properties["Cluster"].as_str().unwrap_or("default"));
@@ -199,6 +204,10 @@ impl Cloud<'_> {
         let (region, now) = (&mut *self.region, self.context.now);
         region.live.insert(resource.key(), properties.clone());
         match resource.kind.as_str() {
+            ORGANIZATION => self.organization.exists = true,
+            ACCOUNT => {
+                _ = self.organization.accounts.entry(physical.clone()).or_insert(self.context.after(8))
+            }
             BUCKET => self.s3.create_bucket(name),
             PARAMETER => {
                 _ = region.ssm.put(name, text(&properties["Value"]), properties["Type"].as_str(), now)
@@ -233,6 +242,7 @@ impl Cloud<'_> {
     pub(super) fn erase(&mut self, resource: &Resource) {
         self.region.live.remove(&resource.key());
         match resource.kind.as_str() {
+            ACCOUNT => _ = self.organization.closed.insert(resource.physical.clone()),
             BUCKET => _ = self.s3.buckets.remove(&resource.name),
             PARAMETER => _ = self.region.ssm.parameters.remove(&resource.name),
             REPOSITORY => _ = self.region.ecr.repositories.remove(&resource.name),
