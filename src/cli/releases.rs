@@ -47,6 +47,13 @@ fn facts(running: &Running) -> Vec<(String, String)> {
         digest.as_ref().map_or_else(|| name.clone(), |digest| format!("{name} ({digest:.19})"))
     };
     let images = running.images.iter().map(|(field, each)| (field.as_str(), image(each)));
+    let others = running
+        .fields
+        .iter()
+        .filter(|(field, _)| field.starts_with("parameters.") && !running.images.contains_key(*field));
+    let images = images.chain(
+        others.filter_map(|(field, value)| Some((field.as_str(), format!("{:.20}", value.as_str()?)))),
+    );
     let branch = running.fields.get("git.ref").and_then(|name| Some(("ref", name.as_str()?.to_owned())));
     let commit = running.commit.clone().map(|commit| ("commit", commit));
     let tasks = running.task_definitions.iter().filter_map(|arn| arn.rsplit('/').next());

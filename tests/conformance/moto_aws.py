@@ -57,6 +57,10 @@ def an_organization_gets_its_services_policy_types_and_administrator(project: Pr
 def state_is_encrypted_with_its_kms_key(project: Project) -> None:
     s3, key = project.aws("s3"), project.aws("kms").create_key()["KeyMetadata"]["Arn"]
     s3.create_bucket(Bucket="team")
+    # An apply with local state makes a sealing key.
+    project.write("keygen/platform.yaml", "version: 1\nname: keygen\n")
+    project.run("-C keygen apply --yes")
+    project.env["ORGFORM_KEY_FILE"] = str(next(project.folder.rglob("orgform/key")))
     project.declare(f"state: {{ url: 's3://team/demo', kms_key: '{key}' }}\nprotect: true\n")
     project.converge()
     names = [one["Key"] for one in s3.list_objects_v2(Bucket="team")["Contents"]]

@@ -22,7 +22,7 @@ kind! {
                 CancelUpdateStack, ContinueUpdateRollback, UpdateTerminationProtection, GetStackPolicy, SetStackPolicy, \
                 DeleteStack; `iam:PassRole` on `service_role`; whatever the template's \
                 resources need; `s3:GetObject` and `s3:PutObject` on `artifact_bucket`; `sts:AssumeRole` on any role; \
-                for releases, `restart` and `drift`: ListStackResources, DetectStackDrift, DetectStackResourceDrift, \
+                for releases, `restart`, `drift`, and deleting a stack with a macro or a nested stack: ListStackResources, DetectStackDrift, DetectStackResourceDrift, \
                 DescribeStackDriftDetectionStatus, DescribeStackResourceDrifts, BatchDescribeTypeConfigurations, ListImports, \
                 `ecs:UpdateService`, `ecs:DescribeServices`",
         },

@@ -91,6 +91,10 @@ kind! {
     }
     shares PLACE: InAccount { region => [Uncompared], role => [Unreadable], account => [Unreadable], }
     fields { service: String, administrator: String, }
+    notes {
+        /// The account that an unfinished update may have registered.
+        incoming: String,
+    }
 }
 
 /// Adds the resources, and gives those that the platform's other stacks wait for.

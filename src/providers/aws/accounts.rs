@@ -1,12 +1,13 @@
 //! Accounts that stacks make: waiting until one can be used, and never closing one.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::as_it_stands::live_template;
-use super::cloudformation::{Live, describe};
+use super::cloudformation::{Live, NESTED_STACK, describe, processed_text, resources};
 use super::session::{Aws, Session};
 use super::stack_fields::timeout;
+use crate::kinds::aws::template::Template;
 use crate::kinds::aws::{ACCOUNT, NAMED, PLACE, STACK, StackKind};
 use crate::model::{Block, Error, Fault, Probe, RemoteId, Values, Write};
 
@@ -56,17 +57,31 @@ pub fn would_close(name: &str) -> Block {
     )
 }
 
-/// Someone else, or an earlier release, may have deployed the account without that policy.
-pub async fn check_retained(
-    session: &Session,
-    live: &Live,
-    recorded: &Values<StackKind>,
-) -> Result<(), Error> {
-    if !recorded.under(STACK.resources).any(|(_, resource)| resource.expose_text().starts_with(ACCOUNT)) {
-        return Ok(());
+/// The types behind which a template may have an account.
+const MAY_HIDE_ONE: [&str; 4] = [ACCOUNT, NESTED_STACK, "AWS::Serverless::Application", "macro"];
+
+/// An account may have come in by a macro, a nested stack or someone else's update, where `validate` did not see it.
+pub async fn check_retained(session: &Session, live: &Live, write: &Write<StackKind>) -> Result<(), Error> {
+    let mut kinds = write.fields.under(STACK.resources).map(|(_, resource)| resource.expose_text());
+    let may_have_one = write.fields.has(STACK.sections.at("Transform"))
+        || kinds.any(|kind| MAY_HIDE_ONE.iter().any(|own| kind.split(' ').next() == Some(own)));
+    let mut stacks = Vec::from_iter(may_have_one.then(|| live.id.clone()));
+    let (mut seen, mut staying) = (BTreeSet::new(), Vec::new());
+    while let Some(stack) = stacks.pop() {
+        let made =
+            resources(session, &stack).await?.into_iter().filter_map(|it| Some((it.name, it.kind, it.id?)));
+        for (name, kind, id) in made {
+            if kind == NESTED_STACK && id.starts_with("arn:") && seen.insert(id.clone()) {
+                stacks.push(id);
+            } else if kind == ACCOUNT {
+                let template = Template::parse_live(&processed_text(session, &stack).await?);
+                if !template.is_ok_and(|it| it.tree["Resources"][&name]["DeletionPolicy"] == "Retain") {
+                    return Err(would_close(&name).into());
+                }
+                staying.push(id);
+            }
+        }
     }
-    let template = live_template(session, live).await?;
-    let exposed =
-        template.resources().find(|(_, it)| it["Type"] == ACCOUNT && it["DeletionPolicy"] != "Retain");
-    exposed.map_or(Ok(()), |(name, _)| Err(would_close(name).into()))
+    staying.iter().for_each(|id| tracing::warn!("{}: the account {id} stays open", write.address));
+    Ok(())
 }

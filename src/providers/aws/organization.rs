@@ -12,8 +12,8 @@ use super::pages::all_pages;
 use super::session::{Aws, Session};
 use crate::kinds::aws::{DELEGATED_ADMIN, DelegatedAdminKind, FEATURE, FeatureKind};
 use crate::model::{
-    Block, Claim, Error, Fault, Memo, Object, Observation, Op, Probe, RemoteId, Single, Values, Write,
-    Written,
+    Block, Claim, Cleared, Error, Fault, Memo, Notes, Object, Observation, Op, Probe, RemoteId, Single,
+    Values, Write, Written,
 };
 
 const NO_ORGANIZATION: &str = "AWSOrganizationsNotInUse";
@@ -204,10 +204,13 @@ impl Single for DelegatedAdmins {
             (self.0.session(&probe.fields, None).await?, probe.fields.need(DELEGATED_ADMIN.service)?);
         let all = administrators(&session, service).await?;
         // The recorded one comes first, so that it is not left with its rights when another takes over.
-        let recorded = probe.record.as_ref().and_then(|record| administrator(&record.fields));
+        let recorded = probe
+            .record
+            .iter()
+            .flat_map(|it| [administrator(&it.fields), it.notes.get(DELEGATED_ADMIN.incoming)]);
         let found = recorded
-            .into_iter()
-            .chain(administrator(&probe.fields))
+            .chain([administrator(&probe.fields)])
+            .flatten()
             .find(|it| all.iter().any(|own| own == it));
         Ok(Observation::of(found.map(|account| {
             let fields = probe.fields.clone().with(DELEGATED_ADMIN.administrator, account);
@@ -219,16 +222,12 @@ impl Single for DelegatedAdmins {
         let (session, service) =
             (self.0.session(&write.fields, None).await?, write.fields.need(DELEGATED_ADMIN.service)?);
         let (client, declared) = (session.organizations(), administrator(&write.fields));
-        let (leaving, coming) = match &write.op {
-            Op::Create => (None, declared),
-            Op::Update(update) => {
-                (administrator(&update.live.fields).filter(|it| Some(*it) != declared), declared)
-            }
-            Op::Delete(_) => (declared, None),
-        };
+        let coming = declared.filter(|_| !matches!(write.op, Op::Delete(_)));
+        let recorded =
+            [administrator(&write.record.fields), write.record.notes.get(DELEGATED_ADMIN.incoming)];
         let _turn = self.0.organization_turn.lock().await;
         // Most services take only one.
-        if let Some(account) = leaving {
+        for account in recorded.into_iter().flatten().filter(|it| Some(*it) != coming) {
             let reply = client
                 .deregister_delegated_administrator()
                 .service_principal(service)
@@ -238,6 +237,8 @@ impl Single for DelegatedAdmins {
             settled(reply.named("organizations:DeregisterDelegatedAdministrator"), "AccountNotRegistered")?;
         }
         let Some(account) = coming else { return Ok(Written::default()) };
+        let notes = Notes::new().with(DELEGATED_ADMIN.incoming, account);
+        write.checkpoint(Written { notes, ..Written::default() }).await?;
         let reply = client
             .register_delegated_administrator()
             .service_principal(service)
@@ -245,6 +246,6 @@ impl Single for DelegatedAdmins {
             .send()
             .await;
         settled(reply.named("organizations:RegisterDelegatedAdministrator"), "AccountAlreadyRegistered")?;
-        Ok(Written::id(service))
+        Ok(Written { notes: Notes::new().with(DELEGATED_ADMIN.incoming, Cleared), ..Written::id(service) })
     }
 }

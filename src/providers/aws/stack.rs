@@ -180,7 +180,7 @@ impl Stacks {
         let (live, mut written) = match &write.op {
             Op::Delete(_) => {
                 if let Some(live) = deployer.settle(write.id()?.as_str()).await? {
-                    accounts::check_retained(&session, &live, &write.fields).await?;
+                    accounts::check_retained(&session, &live, write).await?;
                     deployer.delete(&live).await?;
                 }
                 return Ok(Written::default());

@@ -24,15 +24,19 @@ fn one_apply_makes_the_account_and_deploys_into_it_and_a_destroy_leaves_it_open(
     assert!(project.output("acme", "images.api.uri").starts_with(&account));
 
     // An update of the account's stack makes its outputs unknown, which must replace nothing.
-    project.edit(ACME, "Name: ${org.slug}", "Name: Acme Inc");
+    project.edit(ACME, "Name: acme", "Name: Acme Inc");
     project.edit("platform.yaml", "      Root: $", "      Root: r$");
     assert!(project.converge().steps().iter().all(|step| step.starts_with("update ")));
     assert_eq!(stack(&project, "northwind-acme-orders")["operations"], 1);
 
+    project.edit(ACME, "aws+acme@", "aws+apex@");
+    project.run("apply --yes").exits(3).says("would leave the account `Account` behind");
+    project.edit(ACME, "aws+apex@", "aws+acme@");
+
     std::fs::remove_file(project.state_path("acme")).unwrap();
     project.run("apply --yes --recover").exits(0);
     assert_eq!(stack(&project, "northwind-acme-orders")["operations"], 1);
-    project.destroy();
+    project.destroy().says(&format!("the account {account} stays open"));
     assert_eq!((stacks(&project).len(), closed(&project)), (1, json!([])));
 }
 
@@ -86,6 +90,26 @@ fn no_failure_and_no_consent_closes_an_account() {
             .exits(3)
             .says("would close the account");
     }
+    assert_eq!(closed(&project), json!([]));
+}
+
+#[test]
+fn an_account_that_a_macro_brings_in_is_not_closed_either() {
+    let project = shop("    artifact_bucket: parts\n");
+    project.write(
+        "more.yaml",
+        "Account: { Type: AWS::Organizations::Account, Properties: { Email: a@demo.example } }",
+    );
+    project.edit(
+        "shop.yaml",
+        "Resources:\n",
+        "Resources:\n  Fn::Transform: { Name: AWS::Include, Parameters: { Location: more.yaml } }\n",
+    );
+    project.converge();
+    project.run("destroy --all --yes --allow-data-loss").exits(3).says("would close the account");
+    project.edit("more.yaml", "Properties", "DeletionPolicy: Retain, Properties");
+    project.converge();
+    project.destroy();
     assert_eq!(closed(&project), json!([]));
 }
 

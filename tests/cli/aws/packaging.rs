@@ -77,6 +77,11 @@ fn local_code_is_uploaded_released_and_rolled_back() {
         live["parameters"]["OrgformCodeHello"]
     );
 
+    project
+        .run("releases platform")
+        .exits(0)
+        .says(&live["parameters"]["OrgformCodeHello"].as_str().unwrap()[..20]);
+
     // A checkout in which the code has not been built can still go back.
     project.remove("hello");
     project.run("plan").exits(3).says("cannot read hello");

@@ -8,7 +8,6 @@ use aws_sdk_cloudformation::types::{
 
 use super::{Deployer, NESTED_STACK, given};
 use crate::kinds::aws::template::Template;
-use crate::kinds::aws::{ACCOUNT, STACK};
 use crate::model::{Error, Value};
 use crate::providers::aws::failure::{Call, Failure, incomplete};
 use crate::providers::aws::pages::all_pages;
@@ -75,6 +74,8 @@ macro_rules! defined {
 pub struct ChangeSet {
     pub id: String,
     pub stack: String,
+    /// Known once it has been reviewed.
+    pub makes_accounts: bool,
 }
 
 /// What became of a request to start an operation.
@@ -94,14 +95,6 @@ fn lost_race(failure: &Failure) -> bool {
 }
 
 impl Deployer<'_> {
-    /// A retained resource of an operation that failed is empty, and its name would be in the way of the next. But
-    /// deleting an account closes it, and what is imported is not empty.
-    fn undoes_creates(&self, definition: &Definition) -> bool {
-        let makes_accounts =
-            self.write.fields.flag(STACK.makes_accounts) || definition.template.has_resource_of_type(ACCOUNT);
-        definition.imports.is_empty() && !makes_accounts
-    }
-
     /// Makes a set called `name` for the stack with that id, or for a new one. `None` if overtaken.
     pub(super) async fn create_change_set(
         &self,
@@ -131,7 +124,7 @@ impl Deployer<'_> {
         };
         let (id, stack) = (given(reply.id).zip(given(reply.stack_id)))
             .ok_or_else(|| incomplete("cloudformation:CreateChangeSet"))?;
-        Ok(Some(ChangeSet { id, stack }))
+        Ok(Some(ChangeSet { id, stack, makes_accounts: false }))
     }
 
     /// Safe to repeat: the token and the set are each good once. A stack that is `paused` takes
@@ -144,7 +137,9 @@ impl Deployer<'_> {
         paused: bool,
     ) -> Result<Start, Error> {
         let request = self.writer().await?.execute_change_set().change_set_name(&set.id);
-        let request = request.retain_except_on_create(self.undoes_creates(definition));
+        // A retained resource of an operation that failed is empty, and its name would be in the way of the next.
+        // But deleting an account closes it, and what is imported is not empty.
+        let request = request.retain_except_on_create(definition.imports.is_empty() && !set.makes_accounts);
         let request = request.client_request_token(token).set_disable_rollback(paused.then_some(true));
         match request.send().await.named("cloudformation:ExecuteChangeSet") {
             Ok(_) => Ok(Start::Started),
@@ -164,8 +159,7 @@ impl Deployer<'_> {
         token: &str,
         paused: bool,
     ) -> Result<Start, Error> {
-        let request =
-            self.writer().await?.update_stack().retain_except_on_create(self.undoes_creates(definition));
+        let request = self.writer().await?.update_stack().retain_except_on_create(true);
         let request = defined!(request, definition).stack_name(stack).client_request_token(token);
         // Only a direct update needs this for a macro, whose result the change set has just shown.
         let expand = Capability::CapabilityAutoExpand;

@@ -138,7 +138,10 @@ impl Deployer<'_> {
             return Ok(Outcome::Overtaken);
         };
         match (self.review(&set, definition, existing).await, existing) {
-            (Ok(Review::Ready), _) => self.run(definition, &set.stack, Some(&set), existing).await,
+            (Ok(Review::Ready { makes_accounts }), _) => {
+                let set = ChangeSet { makes_accounts, ..set };
+                self.run(definition, &set.stack, Some(&set), existing).await
+            }
             (Ok(Review::NoChanges), Some(live)) => {
                 self.discard(&set.id).await;
                 self.run(definition, &live.id, None, existing).await

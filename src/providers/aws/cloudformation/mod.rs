@@ -165,9 +165,17 @@ pub async fn list(session: &Session) -> Result<Option<BTreeMap<String, Live>>, E
 
 /// The template as it was sent, but with `?` for each character outside ASCII.
 pub async fn template_text(session: &Session, stack: &str) -> Result<String, Error> {
+    text_at(TemplateStage::Original, session, stack).await
+}
+
+/// The same after its macros have run.
+pub async fn processed_text(session: &Session, stack: &str) -> Result<String, Error> {
+    text_at(TemplateStage::Processed, session, stack).await
+}
+
+async fn text_at(stage: TemplateStage, session: &Session, stack: &str) -> Result<String, Error> {
     let request = session.cloudformation().await.get_template().stack_name(stack);
-    let reply =
-        request.template_stage(TemplateStage::Original).send().await.named("cloudformation:GetTemplate")?;
+    let reply = request.template_stage(stage).send().await.named("cloudformation:GetTemplate")?;
     reply.template_body.ok_or_else(|| incomplete("cloudformation:GetTemplate"))
 }
 

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::time::Instant;
 
 use aws_sdk_cloudformation::types::{
-    Change, ChangeAction, ChangeSetStatus, EventFilter, ExecutionStatus, ResourceChange,
+    Change, ChangeAction, ChangeSetStatus, EventFilter, ExecutionStatus, Replacement, ResourceChange,
 };
 
 use super::change_set::{ChangeSet, Definition};
@@ -24,7 +24,9 @@ const NO_CHANGES: [&str; 2] =
     ["The submitted information didn't contain changes", "No updates are to be performed"];
 
 pub enum Review {
-    Ready,
+    Ready {
+        makes_accounts: bool,
+    },
     NoChanges,
     /// Another operation on the stack has made it useless.
     Overtaken,
@@ -152,6 +154,26 @@ impl Deployer<'_> {
         errors.reduce(|all, next| format!("{all}\n{next}"))
     }
 
+    /// Even one that is retained would be out of reach, with all the stacks in it.
+    fn check_account(&self, row: &ResourceChange, is_deleted: bool, is_allowed: bool) -> Result<(), Error> {
+        let name = row.logical_resource_id().unwrap_or_default();
+        let leaves = row.action == Some(ChangeAction::Remove) || row.replacement == Some(Replacement::True);
+        if is_deleted {
+            return Err(would_close(name).into());
+        } else if !leaves || is_allowed {
+            return Ok(());
+        }
+        let hint = format!(
+            "keep its name and email as they were, or apply with --allow-data-loss={}",
+            self.write.address
+        );
+        Err(Error::of(
+            Fault::LosesData,
+            format!("the update would leave the account `{name}` behind, with all that is in it"),
+        )
+        .hint(hint))
+    }
+
     async fn check_data_loss(&self, rows: Vec<ResourceChange>, template: &Template) -> Result<Review, Error> {
         let field = |row: &ResourceChange| {
             String::from(STACK.resources.at(row.logical_resource_id().unwrap_or_default()))
@@ -159,12 +181,13 @@ impl Deployer<'_> {
         let is_allowed = |row: &ResourceChange| self.write.consent.covers(&field(row));
         let (allowed, unseen): (Vec<_>, Vec<_>) = rows.into_iter().partition(is_allowed);
         let mut sets = vec![(allowed, Some(template), true), (unseen, Some(template), false)];
-        let (mut losses, mut seen) = (Vec::new(), BTreeSet::new());
+        let (mut losses, mut seen, mut makes_accounts) = (Vec::new(), BTreeSet::new(), false);
         while let Some((rows, template, is_allowed)) = sets.pop() {
             for row in rows {
                 let loss = loss(&row, template);
-                if row.resource_type() == Some(ACCOUNT) && loss.is_some() {
-                    return Err(would_close(row.logical_resource_id().unwrap_or_default()).into());
+                if row.resource_type() == Some(ACCOUNT) {
+                    makes_accounts = true;
+                    self.check_account(&row, loss.is_some(), is_allowed)?;
                 }
                 losses.extend(loss.filter(|_| !is_allowed));
                 if let Some(id) = row.change_set_id.filter(|id| seen.insert(id.clone())) {
@@ -176,7 +199,7 @@ impl Deployer<'_> {
             }
         }
         if losses.is_empty() {
-            return Ok(Review::Ready);
+            return Ok(Review::Ready { makes_accounts });
         }
         let is_sure = losses.iter().any(|loss| loss.starts_with("delete") || loss.starts_with("replace"));
         let effect = if is_sure { "loses data" } else { "may lose data" };

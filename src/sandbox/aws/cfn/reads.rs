@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::definition::mangle;
+use super::definition::{Definition, mangle};
 use super::{Output, Stack, Status};
 use crate::sandbox::aws::Cloud;
 use crate::sandbox::aws::wire::{Answer, Fault, Form, iso, items};
@@ -70,6 +70,10 @@ impl Cloud<'_> {
             &self.change_set(form)?.1.definition.body
         } else {
             let stack = self.region.stack(form.require("StackName")?)?;
+            let Definition { template, is_transformed, .. } = &stack.state.definition;
+            if *is_transformed && form.get("TemplateStage") != Some("Original") {
+                return Ok(json!({ "TemplateBody": mangle(&template.to_string()) }));
+            }
             if stack.status == Status::ReviewInProgress { "" } else { &stack.state.definition.body }
         };
         Ok(json!({ "TemplateBody": mangle(body), "StagesAvailable": ["Original", "Processed"] }))
