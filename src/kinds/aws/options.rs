@@ -47,14 +47,12 @@ pub fn set(cx: &mut Cx<'_, '_>, resource: &mut Resource<StackKind>, entry: &Stac
         }
         resource.set(STACK.rollback_minutes, (minutes > 0).then_some(minutes));
     }
-    let mut in_lambda = Vec::new();
-    constraints::walk(&file.template.tree["Resources"], &mut |key, value| {
-        in_lambda.extend(
-            value["Ref"]
-                .as_str()
-                .filter(|name| key == "ImageUri" && file.template.parameters.contains_key(*name)),
-        );
+    let images = file.template.resources().filter_map(|(_, resource)| match resource["Type"].as_str()? {
+        "AWS::Lambda::Function" => resource["Properties"]["Code"]["ImageUri"]["Ref"].as_str(),
+        "AWS::Serverless::Function" => resource["Properties"]["ImageUri"]["Ref"].as_str(),
+        _ => None,
     });
+    let in_lambda = Vec::from_iter(images.filter(|name| file.template.parameters.contains_key(*name)));
     if !in_lambda.is_empty() {
         resource.set(STACK.lambda_images, in_lambda);
     }

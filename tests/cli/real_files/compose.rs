@@ -40,7 +40,7 @@ configs:
 secrets:
   db: { file: ./db/password.txt }
 ";
-    let api = "# comment\r\nexport ROLE=api # why\r\nMODE=ignored\r\nAPI_TOKEN='tok-$en-4242'\r\nTEXT=\"a\\nb ${TAG}\"\r\n";
+    let api = "# comment\r\nexport ROLE=api # why\r\nMODE=ignored\r\nAPI_TOKEN='tok-$en-zq42'\r\nTEXT=\"a\\nb ${TAG}\"\r\n";
     let project = kit(
         "{}",
         &[
@@ -54,13 +54,13 @@ secrets:
     );
     let shown =
         [project.run("plan").exits(2).all(), project.converge().all(), project.state("platform").to_string()];
-    for secret in ["4242", "hunter2"] {
+    for secret in ["zq42", "hunter2"] {
         assert!(shown.iter().all(|text| !text.contains(secret)), "{secret} in {shown:#?}");
     }
     let api = part(&project, "api");
     assert_has(
         &api["env"],
-        json!({"ROLE": "api", "MODE": "fixed", "API_TOKEN": "tok-$en-4242", "TEXT": "a\nb 7"}),
+        json!({"ROLE": "api", "MODE": "fixed", "API_TOKEN": "tok-$en-zq42", "TEXT": "a\nb 7"}),
     );
     let files = json!({"/etc/site.conf": "listen 80;\n", "/run/secrets/db": "hunter2-hunter2\n"});
     assert_has(&api, json!({"image_or_commit": "api:7", "files": files}));
