@@ -69,6 +69,15 @@ Resources:
       Role: arn:aws:iam::000000000000:role/handler
 """
 
+DOCKER_ASSET = """\
+const cdk = require("aws-cdk-lib");
+const { DockerImageAsset, Platform } = cdk.aws_ecr_assets;
+const stack = new cdk.Stack(new cdk.App(), "Pictures");
+const settings = { directory: "image", buildArgs: { MODE: "lean" }, platform: Platform.LINUX_ARM64 };
+new cdk.aws_sqs.Queue(stack, "Queue");
+new cdk.CfnOutput(stack, "Uri", { value: new DockerImageAsset(stack, "Image", settings).imageUri });
+"""
+
 SHOP = "platform/aws.stack/shop"
 
 SERVICE = """\
@@ -332,6 +341,7 @@ def local_code_is_released_and_rolled_back(project: Project) -> None:
     project.converge()
     first = digest()
     project.write("code/index.py", "2")
+    # MiniStack makes no change set for a nested stack, so orgform cannot rule out a loss in it.
     project.run(f"apply --code-only --yes --allow-data-loss={SHOP}")
     expect(digest() == first, False)
     project.run(f"rollback platform --yes --allow-data-loss={SHOP}")
@@ -355,6 +365,41 @@ def an_image_is_built_for_ecr_with_a_login_of_its_own(project: Project) -> None:
     expect(base64.b64decode(call["settings"]["auths"][host]["auth"]).startswith(b"AWS:"), True)
     expect((set(call["settings"]["auths"]), call["settings"]["credHelpers"]), ({host, "ghcr.io"}, {host: ""}))
     expect((Path(call["folder"]).exists(), (project.folder / ".docker/config.json").read_text()), (False, theirs))
+
+
+def a_cdk_apps_docker_asset_is_built(project: Project) -> None:
+    aside = support.scratch(project.cleanup)
+    project.write("infra/cdk.json", '{"app": "node app.js"}')
+    project.write("infra/app.js", DOCKER_ASSET)
+    project.write("infra/image/Dockerfile", "FROM scratch")
+    declare_bootstrap(project, "stacks:\n  app: { cdk: infra }\n")
+    project.run("synth")
+    project.env |= support.recording_docker(aside)
+    project.converge()
+    (call,) = support.docker_calls(aside)
+    expect({"--build-arg=MODE=lean", "--platform=linux/arm64"} - {*call["args"]}, set())
+    repository, _, tag = describe("Pictures")["Outputs"][0]["OutputValue"].partition("/")[2].partition(":")
+    expect(len(aws("ecr").describe_images(repositoryName=repository, imageIds=[{"imageTag": tag}])["imageDetails"]), 1)
+
+
+def a_stack_goes_into_the_account_that_another_names(project: Project) -> None:
+    """MiniStack's CloudFormation makes no account, so the stack only passes on the id of one."""
+    project.write("shop.yaml", QUEUE)
+    project.write("account.yaml", QUEUE + "Outputs: { Id: { Value: '210987654321' } }\n")
+    project.declare("")
+    project.write(
+        "orgs/acme.yaml",
+        "aws: { role: 'arn:aws:iam::${stacks.account.outputs.Id}:role/OrganizationAccountAccessRole' }\n"
+        "stacks: { account: { template: ../account.yaml }, shop: { template: ../shop.yaml } }\n",
+    )
+    project.converge()
+    own = {name for name in live_stacks() if name.startswith(f"{project.name}-")}
+    expect(own, {f"{project.name}-acme-account"})
+    role = "arn:aws:iam::210987654321:role/OrganizationAccountAccessRole"
+    keys = aws("sts").assume_role(RoleArn=role, RoleSessionName="judge")["Credentials"]
+    session = boto3.Session(keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"], "us-east-1")
+    theirs = session.client("cloudformation", endpoint_url=ENDPOINT).describe_stacks()["Stacks"]
+    expect([one["StackName"] for one in theirs], [f"{project.name}-acme-shop"])
 
 
 def a_queue_is_imported_and_made_again(project: Project) -> None:
@@ -397,6 +442,8 @@ CASES: list[Callable[[Project], None]] = [
     cdk_app_and_destroy_in_reverse_order,
     local_code_is_released_and_rolled_back,
     an_image_is_built_for_ecr_with_a_login_of_its_own,
+    a_cdk_apps_docker_asset_is_built,
+    a_stack_goes_into_the_account_that_another_names,
     a_queue_is_imported_and_made_again,
     a_stack_has_its_policy,
 ]

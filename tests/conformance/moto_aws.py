@@ -54,6 +54,15 @@ def an_organization_gets_its_services_policy_types_and_administrator(project: Pr
     expect(({"Type": "TAG_POLICY", "Status": "ENABLED"} in types, administrators()), (True, []))
 
 
+def a_stack_gets_its_topics_and_its_service_role(project: Project) -> None:
+    project.write("queue.yaml", "Resources: { Queue: { Type: AWS::SQS::Queue } }\n")
+    role, topic = "arn:aws:iam::123456789012:role/deployer", project.aws("sns").create_topic(Name="events")["TopicArn"]
+    project.declare(f"stacks:\n  orders: {{ template: queue.yaml, service_role: '{role}', notify: ['{topic}'] }}\n")
+    project.converge()
+    (own,) = project.aws("cloudformation").describe_stacks()["Stacks"]
+    expect((own["RoleARN"], own["NotificationARNs"]), (role, [topic]))
+
+
 def state_is_encrypted_with_its_kms_key(project: Project) -> None:
     s3, key = project.aws("s3"), project.aws("kms").create_key()["KeyMetadata"]["Arn"]
     s3.create_bucket(Bucket="team")
@@ -70,6 +79,11 @@ def state_is_encrypted_with_its_kms_key(project: Project) -> None:
 if __name__ == "__main__":
     tally = Tally()
     tally.each(
-        [an_organization_gets_its_services_policy_types_and_administrator, state_is_encrypted_with_its_kms_key], Project
+        [
+            an_organization_gets_its_services_policy_types_and_administrator,
+            a_stack_gets_its_topics_and_its_service_role,
+            state_is_encrypted_with_its_kms_key,
+        ],
+        Project,
     )
     tally.close()
